@@ -1,0 +1,34 @@
+"""The label codes that outputs carry."""
+
+from enum import IntEnum
+
+
+class Component(IntEnum):
+    """Values of the ``component`` field."""
+
+    UNUSABLE = -1
+    LEAF = 0
+    WOOD = 1
+    GROUND = 2
+
+
+class Fuel(IntEnum):
+    """Values of the ``fuel_class`` field."""
+
+    UNUSABLE = -1
+    GROUND = 1
+    STEM = 2
+    BRANCH = 3
+    CANOPY_FOLIAGE = 4
+    SURFACE_FOLIAGE = 5
+    SHRUB_WOOD = 6
+    COARSE_DEBRIS = 7
+    FINE_DEBRIS = 8
+
+
+COMPONENT_COLOURS = {
+    Component.UNUSABLE: "#b0b0b0",
+    Component.LEAF: "#4daf6a",
+    Component.WOOD: "#7a3410",
+    Component.GROUND: "#d9b86a",
+}

@@ -1,0 +1,97 @@
+"""Cut varied training crops out of labelled clouds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from silvapoint.learning.examples import Example
+from silvapoint_models.pyramid import Level, build_pyramid, stack_pyramids
+from silvapoint_models.voxels import FINEST_VOXEL, voxelise
+
+SPARSEST_CLOUD = 4000  # points that thinning may leave of a whole cloud
+CROP_VOXELS = (2500, 12_000)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Examples of one kind, and the ``share`` of crops that come from them."""
+
+    examples: Sequence[Example]
+    share: float
+    odds: Sequence[float] | None = None  # of each example; equal if None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Crops side by side. Each of the M finest voxels has a ``wood`` share and a ``weight``."""
+
+    pyramid: list[Level]
+    wood: np.ndarray
+    weight: np.ndarray
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _nearest_rows(xyz: np.ndarray, centre: np.ndarray, count: int) -> np.ndarray:
+    if len(xyz) <= count:
+        return np.arange(len(xyz))
+    offset = xyz - centre
+    return np.sort(np.argpartition(np.einsum("ij,ij->i", offset, offset), count)[:count])
+
+
+def _thinned(rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
+    """A random subset of the points, as scans are often thinned before they are shared."""
+    total = len(example.xyz)
+    if total <= SPARSEST_CLOUD or rng.random() < 0.3:
+        return example.xyz, example.wood
+    rows = rng.choice(total, int(_log_uniform(rng, SPARSEST_CLOUD, total)), replace=False)
+    return example.xyz.take(rows, axis=0), example.wood[rows]
+
+
+def _distorted(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
+    pose = Rotation.from_euler("zxy", [rng.uniform(0, 2 * np.pi), *rng.normal(0, 0.08, 2)])
+    stretch = _log_uniform(rng, 0.75, 1.3) * rng.uniform(0.92, 1.08, 3) * [rng.choice([-1, 1]), 1, 1]
+    xyz = pose.apply(xyz * stretch) + rng.normal(0, 0.006 * rng.random() ** 3, xyz.shape)
+    return np.round(xyz, 2) if rng.random() < 0.1 else xyz  # files stored to the centimetre
+
+
+def draw_crop(rng: np.random.Generator, example: Example, depth: int) -> Batch:
+    """A ball of points, thinned, turned and stretched at random."""
+    xyz, wood = _thinned(rng, example)
+    size = int(_log_uniform(rng, *CROP_VOXELS))
+    # The higher of two points: crowns are harder than stems, and sparser.
+    centre = max(xyz[rng.integers(len(xyz), size=rng.integers(1, 3))], key=lambda point: point[2])
+    rows = _nearest_rows(xyz, centre, 3 * size)
+    xyz, wood = _distorted(rng, xyz[rows] - centre), wood[rows]
+    if rng.random() < 0.25:
+        _, cell = voxelise(xyz * FINEST_VOXEL / _log_uniform(rng, 0.012, 0.07))
+        rows = np.unique(cell, return_index=True)[1]
+        xyz, wood = xyz[rows], wood[rows]
+
+    voxels, voxel = voxelise(xyz)
+    labelled = np.bincount(voxel, wood >= 0, len(voxels))
+    share = np.bincount(voxel, wood == 1, len(voxels)) / np.maximum(labelled, 1)
+    rows = _nearest_rows(voxels.xyz, -xyz.min(axis=0), size)
+    return Batch(build_pyramid(voxels[rows], depth), share[rows], np.sqrt(labelled[rows]))
+
+
+def draw_batch(
+    rng: np.random.Generator, sources: Sequence[Source], depth: int, voxels: int
+) -> Batch:
+    """Crops from ``sources`` until they hold at least ``voxels`` voxels."""
+    shares = np.array([source.share for source in sources])
+    crops: list[Batch] = []
+    while sum(len(crop.wood) for crop in crops) < voxels:
+        source = sources[rng.choice(len(sources), p=shares / shares.sum())]
+        odds = None if source.odds is None else np.divide(source.odds, sum(source.odds))
+        example = source.examples[rng.choice(len(source.examples), p=odds)]
+        crops.append(draw_crop(rng, example, depth))
+    return Batch(
+        stack_pyramids([crop.pyramid for crop in crops]),
+        np.concatenate([crop.wood for crop in crops], dtype=np.float32),
+        np.concatenate([crop.weight for crop in crops], dtype=np.float32),
+    )

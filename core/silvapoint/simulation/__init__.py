@@ -1,0 +1,1 @@
+"""Procedural forests and a virtual scanner, with exact truth for every point."""

@@ -1,0 +1,1 @@
+"""Networks and their geometric operators. Nothing here knows about files or forests."""

@@ -1,0 +1,62 @@
+"""The network's operators for training, and for GPUs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from silvapoint_models.gather import gather_max, scatter_gradient
+from silvapoint_models.pyramid import Links
+
+
+class _GatherMax(torch.autograd.Function):
+    """The CPU kernels as a differentiable function."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
+        out = torch.empty(len(links.index), values.shape[1])
+        winner = torch.empty(out.shape, dtype=torch.int32).numpy()
+        inputs = (values.detach().contiguous().numpy(), bearing.detach().numpy())
+        geometry = (links.source, links.target, links.zoom)
+        gather_max(0, len(out), *inputs, links.index, *geometry, out.numpy(), winner)
+        context.saved = (winner, *geometry)
+        return out
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+        to_values, to_bearing = scatter_gradient(gradient.contiguous().numpy(), *context.saved)
+        return torch.from_numpy(to_values), torch.from_numpy(to_bearing), None
+
+
+class TorchOperators:
+    def __init__(self, device: str = "cpu") -> None:
+        self.device = torch.device(device)
+
+    def load(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def by_rows(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        return function(*tensors)
+
+    def affine(self, x: Tensor, weight: Tensor, bias: Tensor, rectify: bool = False) -> Tensor:
+        out = torch.addmm(bias, x, weight)
+        return out.relu_() if rectify else out
+
+    def take(self, x: Tensor, rows: Tensor) -> Tensor:
+        return x.index_select(0, rows.long())
+
+    def gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
+        if self.device.type == "cpu":
+            return _GatherMax.apply(values, bearing, links)
+        return self.stock_gather_max(values, bearing, links)
+
+    def stock_gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
+        """The same in stock operators, one link at a time to bound the memory."""
+        source, target, zoom = (self.load(a) for a in (links.source, links.target, links.zoom))
+        most = values.new_tensor(-torch.inf)
+        for rows in self.load(links.index).long().T:
+            offset = (source[rows] - target) * zoom[:, None]
+            most = torch.maximum(most, torch.addmm(values[rows], offset, bearing))
+        return most
