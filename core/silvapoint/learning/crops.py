@@ -10,7 +10,9 @@ from silvapoint.learning.examples import Example
 from silvapoint_models.pyramid import Level, build_pyramid, stack_pyramids
 from silvapoint_models.voxels import FINEST_VOXEL, voxelise
 
-SPARSEST_CLOUD = 4000  # points that thinning may leave of a whole cloud
+# Points that thinning may leave of a whole cloud. Bare crowns keep more: once they are sparse,
+# nothing tells them from foliage, and foliage is the likelier of the two.
+SPARSEST_IN_LEAF, SPARSEST_BARE = 4000, 35_000
 CROP_VOXELS = (2500, 12_000)
 
 
@@ -46,9 +48,10 @@ def _nearest_rows(xyz: np.ndarray, centre: np.ndarray, count: int) -> np.ndarray
 def _thinned(rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
     """A random subset of the points, as scans are often thinned before they are shared."""
     total = len(example.xyz)
-    if total <= SPARSEST_CLOUD or rng.random() < 0.3:
+    sparsest = SPARSEST_BARE if example.wood.all() else SPARSEST_IN_LEAF
+    if total <= sparsest or rng.random() < 0.3:
         return example.xyz, example.wood
-    rows = rng.choice(total, int(_log_uniform(rng, SPARSEST_CLOUD, total)), replace=False)
+    rows = rng.choice(total, int(_log_uniform(rng, sparsest, total)), replace=False)
     return example.xyz.take(rows, axis=0), example.wood[rows]
 
 

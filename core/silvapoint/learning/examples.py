@@ -30,7 +30,7 @@ def _scan_about(rng: np.random.Generator, stand: stands.Stand, points: float) ->
 
 
 def _tree_example(rng: np.random.Generator) -> Example:
-    leaf_on = rng.random() < 0.84
+    leaf_on = rng.random() < 0.87
     group = "broadleaf" if rng.random() < (0.58 if leaf_on else 0.85) else "needleleaf"
     scans = int(rng.choice([1, 2, 3, 4, 5, 6, 8], p=[0.08, 0.07, 0.1, 0.2, 0.2, 0.25, 0.1]))
     stand = stands.single_tree(rng, group, leaf_on, scans, shade=2 * rng.random() ** 2)

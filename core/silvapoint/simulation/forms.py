@@ -62,7 +62,7 @@ _BROADLEAF: Ranges = {
     "twig_angle": (0.55, 1.05),
     "twig_spacing": (0.11, 0.24),
     "twig_ratio": (0.45, 0.7),
-    "bare": (0.15, 0.5),
+    "bare": (0.05, 0.5),
     "flatness": (0, 0.7),
     "limb_lift": (-0.2, 0.8),
     "twig_lift": (-0.3, 0.6),
@@ -73,13 +73,14 @@ _BROADLEAF: Ranges = {
     "leaf_length": (0.05, 0.17),
     "leaf_aspect": (0.4, 0.8),
     "leaf_tilt": (0.25, 1.0),
-    "leafy_length": (0.12, 0.5),
-    "leaf_area_index": (1.2, 6),
+    "leafy_length": (0.15, 0.7),
+    "leaf_area_index": (1.5, 7),
 }
 _NEEDLELEAF: Ranges = _BROADLEAF | {
     "height": (7, 40),
     "slenderness": (55, 115),
-    "spread": (0.08, 0.16),
+    "crown_base": (0.08, 0.6),
+    "spread": (0.09, 0.2),
     "widest": (0.05, 0.3),
     "limbs_per_metre": (5, 11),
     "whorl_spacing": (0.25, 0.6),
@@ -87,14 +88,14 @@ _NEEDLELEAF: Ranges = _BROADLEAF | {
     "forks": (0, 0),
     "dead_limbs_per_metre": (0.3, 7),
     "twig_spacing": (0.08, 0.16),
-    "twig_ratio": (0.3, 0.5),
+    "twig_ratio": (0.35, 0.6),
     "crookedness": (0.08, 0.25),
     "lean": (0, 0.06),
     "pipe_exponent": (0.36, 0.46),
     "leaf_length": (0.025, 0.045),
     "leaf_aspect": (0.15, 0.3),
-    "leafy_length": (0.3, 0.7),
-    "leaf_area_index": (2.5, 7),
+    "leafy_length": (0.35, 1.1),
+    "leaf_area_index": (3, 9),
 }
 _PINE: Ranges = _NEEDLELEAF | {
     "height": (7, 32),
@@ -114,12 +115,12 @@ _PINE: Ranges = _NEEDLELEAF | {
     "leaf_length": (0.045, 0.09),
     "leaf_aspect": (0.06, 0.12),
     "leafy_length": (0.08, 0.25),
-    "leaf_area_index": (1, 3.5),
+    "leaf_area_index": (1.2, 4.5),
 }
 
 BROADLEAF_FORMS: dict[str, Ranges] = {
     "maple": _BROADLEAF,
-    "oak": _BROADLEAF | {"crookedness": (0.45, 0.95), "leafy_length": (0.08, 0.3)},
+    "oak": _BROADLEAF | {"crookedness": (0.45, 0.95), "leafy_length": (0.08, 0.4)},
     "beech": _BROADLEAF
     | {
         "crown_base": (0.08, 0.5),
@@ -130,7 +131,7 @@ BROADLEAF_FORMS: dict[str, Ranges] = {
         "twig_radius": (0.001, 0.002),
         "leaf_length": (0.05, 0.1),
         "leaf_tilt": (0.15, 0.45),
-        "leafy_length": (0.3, 0.7),
+        "leafy_length": (0.35, 1.0),
         "leaf_area_index": (3, 8),
     },
     "birch": _BROADLEAF
@@ -149,6 +150,8 @@ BROADLEAF_FORMS: dict[str, Ranges] = {
         "widest": (0.4, 0.8),
         "limbs_per_metre": (0.8, 2.5),
         "forks": (1, 4),
+        "crookedness": (0.3, 1.0),
+        "pipe_exponent": (0.44, 0.58),
         "dead_limbs_per_metre": (0, 0.05),
         "bare": (0.35, 0.6),
         "flatness": (0.2, 0.95),
@@ -178,7 +181,7 @@ BROADLEAF_FORMS: dict[str, Ranges] = {
 }
 NEEDLELEAF_FORMS: dict[str, Ranges] = {
     "spruce": _NEEDLELEAF | {"twig_lift": (-2.2, -0.3), "limb_lift": (0, 0.8)},
-    "fir": _NEEDLELEAF | {"flatness": (0.8, 1), "twig_lift": (-0.5, 0), "limb_lift": (-0.3, 0.4)},
+    "fir": _NEEDLELEAF | {"flatness": (0.6, 1), "twig_lift": (-0.8, 0), "limb_lift": (-0.3, 0.4)},
     "pine": _PINE,
     "lodgepole": _PINE
     | {

@@ -132,7 +132,10 @@ def scan(
     fuel, tree = (np.concatenate([scene.rods[f], scene.blades[f]]) for f in ("fuel", "tree"))
     wanted = fuel != Fuel.UNUSABLE
     radius = np.pad(scene.rods["start_radius"], (0, len(scene.blades)))
-    flexibility = np.isin(fuel, [*FOLIAGE, Fuel.BRANCH, Fuel.STEM]) / (1 + (radius / 0.012) ** 2)
+    # Twigs and leaves flutter anywhere; high in a crown the limbs sway too.
+    aloft = np.clip((solids[:, 2] - positions[:, 2].mean()) / 25, 0, 1)
+    flexibility = np.maximum(1 / (1 + (radius / 0.012) ** 2), aloft**2)
+    flexibility *= np.isin(fuel, [*FOLIAGE, Fuel.BRANCH, Fuel.STEM])
     roughness = np.where(fuel == Fuel.GROUND, scanner.bark, np.minimum(scanner.bark, radius / 15))
     # Furrows run up the stem; lumps are broad.
     bark = rng.normal(size=(3, 6)) * [[70], [70], [14]] * [1, 1, 1, 0.3, 0.12, 0.08]

@@ -1,0 +1,71 @@
+"""Choose a reader or writer by a file's extension."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from silvapoint.errors import SilvapointError
+from silvapoint.io.cloud import Cloud
+from silvapoint.io.files import concerning, whole_file
+
+# Modules are imported on use, since each brings a library that takes time to load.
+_TEXT = (".xyz", ".txt", ".csv", ".asc", ".pts")
+READABLE = {
+    ".laz": "las",
+    ".las": "las",
+    ".ply": "ply",
+    ".e57": "e57",
+    ".pcd": "pcd",
+    ".npy": "npy",
+} | dict.fromkeys(_TEXT, "text")
+WRITABLE = {
+    ".laz": "las_writer",
+    ".las": "las_writer",
+    ".ply": "ply",
+    ".npy": "npy",
+} | dict.fromkeys(_TEXT, "text_writer")
+
+
+def _module(path: Path, modules: dict[str, str], verb: str) -> Any:
+    if path.suffix.lower() not in modules:
+        raise SilvapointError(
+            f"Cannot {verb} '{path.suffix}' files. The name must end in {', '.join(modules)}."
+        )
+    return import_module(f"silvapoint.io.{modules[path.suffix.lower()]}")
+
+
+def read_cloud(path: str | Path) -> Cloud:
+    """Every point of a file, in order, with all its fields. A damaged file raises."""
+    path = Path(path)
+    with concerning(path):
+        reader = _module(path, READABLE, "read")
+        try:
+            if not path.stat().st_size:
+                raise SilvapointError("The file is empty (0 bytes).")
+            return reader.read(path)
+        except OSError as error:
+            raise SilvapointError(f"Cannot read it: {error.strerror or error}.") from error
+        except (SilvapointError, MemoryError, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # the LAZ decoder's panics are not Exceptions
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            kind = path.suffix[1:].upper()
+            raise SilvapointError(f"It is damaged, cut short or not {kind} ({cause}).") from error
+
+
+def check_writable(path: Path, cloud: Cloud | None = None) -> None:
+    """Raise now if ``path``'s format cannot be written, or cannot hold ``cloud``."""
+    with concerning(path):
+        writer = _module(path, WRITABLE, "write")
+        if path.name.lower().endswith(".copc.laz"):
+            raise SilvapointError("COPC reorders points and is not written. End the name in .laz.")
+        if cloud is not None and hasattr(writer, "check"):
+            writer.check(cloud)
+
+
+def write_cloud(path: str | Path, cloud: Cloud) -> None:
+    """Write ``cloud`` in the format of ``path``'s extension. It appears whole or not at all."""
+    path = Path(path)
+    check_writable(path, cloud)
+    with whole_file(path) as scratch, scratch.open("w+b") as stream:
+        _module(path, WRITABLE, "write").write(stream, cloud, path.suffix.lower())

@@ -1,0 +1,107 @@
+"""Write LAS 1.4 and LAZ, with results as extra bytes."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import BinaryIO
+
+import laspy
+import numpy as np
+
+from silvapoint.bridge import VERSION
+from silvapoint.errors import SilvapointError
+from silvapoint.io.cloud import Cloud, decimals_used, flat_columns, holds_exactly, plain_name
+
+LONGEST_NAME = 32  # bytes
+_ALIASES = {"r": "red", "g": "green", "b": "blue"}
+# laspy would take an extra field with one of these names for the standard one.
+_RESERVED = {"x", "y", "z", "bit_fields", "classification_flags", "raw_classification"}
+
+
+def check(cloud: Cloud) -> None:
+    if cloud.las is None and (unplaced := int((~np.isfinite(cloud.xyz)).any(axis=1).sum())):
+        raise SilvapointError(
+            f"LAS cannot hold points without coordinates, and this cloud has {unplaced:,}. "
+            "Write .ply or .txt, which keep them."
+        )
+    for name, values in (cloud.fields if cloud.las is None else cloud.added).items():
+        if len(name.encode(errors="replace")) > LONGEST_NAME:
+            raise SilvapointError(
+                f"The field name '{name}' is longer than the {LONGEST_NAME} bytes that LAS "
+                "allows. Shorten it, or write .ply or .txt."
+            )
+        if values.dtype.kind not in "biuf":
+            raise SilvapointError(f"LAS cannot hold the text in '{name}'. Write .csv or .txt.")
+
+
+def _fits(values: np.ndarray, dimension: laspy.DimensionInfo) -> bool:
+    if dimension.kind == laspy.DimensionKind.BitField:
+        return holds_exactly(values, np.uint8) and bool((values <= dimension.max).all())
+    return holds_exactly(values, dimension.dtype)
+
+
+def _new_records(cloud: Cloud) -> tuple[laspy.LasData, dict[str, np.ndarray]]:
+    """Standard records for a cloud from another format, and the fields that they cannot hold."""
+    columns = flat_columns(cloud.fields)
+    standard = {name: _ALIASES.get(plain_name(name), plain_name(name)) for name in columns}
+    present = set(standard.values())
+    point_format = 8 if "nir" in present else 7 if {"red", "green", "blue"} <= present else 6
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
+    header.global_encoding.wkt = True
+    if cloud.frame.wkt:
+        header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(cloud.frame.wkt))
+    if len(cloud):
+        header.offsets = np.round((cloud.xyz.min(axis=0) + cloud.xyz.max(axis=0)) / 2)
+        reach = np.abs(cloud.xyz - header.offsets).max()
+        room = int(np.floor(np.log10(2e9 / max(reach, 1))))
+        header.scales = np.full(3, 10.0 ** -min(decimals_used(cloud.xyz, 6), room))
+    las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(cloud), header=header))
+    if len(cloud):
+        las.xyz = cloud.xyz
+    las.return_number[:] = las.number_of_returns[:] = 1
+
+    free = {dimension.name: dimension for dimension in header.point_format.dimensions[3:]}
+    taken = _RESERVED | set(free)
+    extra = {}
+    for name, values in columns.items():
+        if standard[name] in free and _fits(values, free[standard[name]]):
+            las[standard[name]] = values.astype(free.pop(standard[name]).dtype or np.uint8)
+        else:
+            extra[f"{name}_source" if name.lower() in taken else name] = values
+    return las, extra
+
+
+def _with_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> laspy.LasData:
+    """A LAS 1.4 copy of ``las`` that also has ``fields``; all other bytes stay as they are."""
+    header = deepcopy(las.header)
+    header.version = max(header.version, laspy.header.Version(1, 4))
+    header.generating_software = f"Silvapoint {VERSION}"
+    # A COPC index would be false for the new file.
+    header.vlrs = [vlr for vlr in header.vlrs if vlr.user_id != "copc"]
+    header.evlrs = laspy.vlrs.vlrlist.VLRList(
+        vlr for vlr in header.evlrs or [] if vlr.user_id != "copc"
+    )
+    standard = set(header.point_format.standard_dimension_names)
+    header.remove_extra_dims([n for n in las.point_format.extra_dimension_names if n in fields])
+    header.add_extra_dims(
+        [
+            laspy.ExtraBytesParams(name, values.dtype.newbyteorder("<"))
+            for name, values in fields.items()
+            if name not in standard
+        ]
+    )
+    copy = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(las.points), header=header))
+    kept = [n for n in las.points.array.dtype.names if n in standard or n not in fields]
+    copy.points.array[kept] = las.points.array[kept]
+    for name, values in fields.items():
+        copy[name] = values
+    return copy
+
+
+def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
+    las = _with_fields(*(_new_records(cloud) if cloud.las is None else (cloud.las, cloud.added)))
+    # Descriptions in other encodings are kept as bytes.
+    with laspy.LasWriter(
+        stream, las.header, suffix == ".laz", closefd=False, encoding_errors="ignore"
+    ) as writer:
+        writer.write_points(las.points)
+        writer.write_evlrs(las.header.evlrs)

@@ -1,0 +1,31 @@
+"""NumPy files: an (N, 3) array, or records with the fields x, y, z and any others."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from silvapoint.errors import SilvapointError
+from silvapoint.io.cloud import Cloud, flat_columns
+from silvapoint.io.records import columns_of, pack
+
+
+def as_cloud(array: np.ndarray) -> Cloud:
+    if array.dtype.names:
+        return Cloud.from_columns(columns_of(array))
+    if array.ndim != 2 or array.shape[1] != 3 or array.dtype.kind not in "iuf":
+        raise SilvapointError(
+            f"Points must be numbers in an array of shape (N, 3), not {array.dtype} {array.shape}."
+        )
+    return Cloud(np.ascontiguousarray(array, np.float64))
+
+
+def read(path: Path) -> Cloud:
+    # Mapping first checks the header's shape against the file's size.
+    return as_cloud(np.array(np.load(path, mmap_mode="r", allow_pickle=False)))
+
+
+def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
+    columns = flat_columns(cloud.fields)
+    columns = {name: c.astype(str) if c.dtype == object else c for name, c in columns.items()}
+    np.save(stream, pack(cloud.xyz, columns), allow_pickle=False)

@@ -1,0 +1,134 @@
+"""Work out how a text file of points is laid out, from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from silvapoint.errors import SilvapointError
+from silvapoint.io.units import METRES_PER
+
+SPACES = " "
+_STYLES = [(s, d) for d in ".," for s in (SPACES, "\t", ";", ",", "|")]
+_NUMBER = {
+    mark: re.compile(rf"[-+]?((\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?|nan|inf)|na", re.IGNORECASE)
+    for mark in ".,"
+}
+_AXIS_NAMES = (
+    ("x", "easting", "east", "e"),
+    ("y", "northing", "north", "n"),
+    ("z", "elevation", "elev", "altitude", "height", "h"),
+)
+_AXIS = re.compile(
+    r"(?:(?:point|pos|position|coord)[ _.:]*)?([a-z]+?)(?:[ _.-]*coord\w*)?"
+    r"(?:[ _(\[]+(m|cm|mm|ft|feet|us-ft)[)\]]?)?"
+)
+_UNNAMED = re.compile(r"(v|var|col|column|field|x)?[ _]?\d*", re.IGNORECASE)
+_PTS_FIELDS = {4: ["intensity"], 6: ["red", "green", "blue"], 7: ["intensity", "red", "green", "blue"]}
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    separator: str
+    decimal: str
+    first_row: int  # lines before the first point
+    names: list[str]
+    axes: list[int]  # the columns of x, y and z
+    units: list[float | None]  # metres per unit of x, y and z, where the header says
+    declared: int | None  # a count of points on a line of its own
+
+
+def split(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == SPACES else line.rstrip("\r\n")
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", "//"))
+
+
+def _numbers(cells: list[str], decimal: str) -> int:
+    return sum(bool(_NUMBER[decimal].fullmatch(cell)) for cell in cells)
+
+
+def _style(lines: list[str]) -> tuple[str, str]:
+    """The separator and decimal mark under which the lines hold most numbers."""
+
+    def fit(style: tuple[str, str]) -> tuple[float, bool]:
+        rows = [split(line, style[0]) for line in lines if not is_comment(line)]
+        counts = [(_numbers(row, style[1]), sum(map(bool, row))) for row in rows]
+        # Tabs win a tie with spaces, because only they keep names with spaces and empty cells.
+        return sum(n / filled for n, filled in counts if n >= 3), style[0] == "\t"
+
+    best = max(_STYLES, key=fit)
+    if not fit(best)[0]:
+        raise SilvapointError("No row of x, y and z numbers was found in its first lines.")
+    return best
+
+
+def _find_axes(names: list[str]) -> tuple[list[int], list[float | None]] | None:
+    matches = [_AXIS.fullmatch(name.lower()) for name in names]
+    words = [match[1] if match else None for match in matches]
+    axes = [next((words.index(w) for w in known if w in words), -1) for known in _AXIS_NAMES]
+    if -1 in axes:
+        return None
+    units = [(match[2] or "").replace("feet", "ft") for k in axes if (match := matches[k])]
+    return axes, [METRES_PER.get(unit) for unit in units]
+
+
+def _header(preamble: list[str], separator: str, width: int) -> list[str] | None:
+    """The column names, from the lowest line above the points that has them."""
+    unknown = None
+    for line in reversed(preamble):
+        bare = line.strip(" ").lstrip("#/ ")
+        for mark in (separator, SPACES, ","):
+            names = split(bare, mark)
+            if mark == SPACES:  # "X (m)" is one name
+                names = split(re.sub(r"\s+([(\[]\w{1,2}[)\]])", r"\1", bare), mark)
+            if _find_axes(names[:width]) and (is_comment(line) or len(names) <= width + 1):
+                if len(names) == width - 1 and line.startswith('"') and mark == SPACES:
+                    return ["row", *names]  # R leaves its row names without a heading
+                return names[:width] if is_comment(line) else names
+        names = split(bare, separator)
+        if unknown is None and not is_comment(line) and sum(map(bool, names)) >= max(3, width - 1):
+            unknown = names
+    if unknown and len(unknown) == width and not all(map(_UNNAMED.fullmatch, unknown)):
+        raise SilvapointError(
+            f"Its header does not say which columns are x, y and z: {', '.join(unknown)}. "
+            "Name them x, y and z, or begin the line with # if it is a title."
+        )
+    return None
+
+
+def sniff(lines: list[str], suffix: str) -> TextLayout:
+    """The layout of a file that begins with ``lines``."""
+    if any("\0" in line for line in lines):
+        raise SilvapointError("It is not UTF-8 text. Save it as UTF-8 or plain text.")
+    separator, decimal = _style(lines)
+    rows = [[] if is_comment(line) else split(line, separator) for line in lines]
+    full = [row for row in rows if _numbers(row, decimal) >= 3]
+    width = Counter(map(len, full)).most_common(1)[0][0]
+
+    def is_point(row: list[str]) -> bool:
+        # A damaged first row must count as a point, to be reported and not skipped.
+        numbers = _numbers(row, decimal)
+        starts_alike = _numbers(row[:1], decimal) == _numbers(full[-1][:1], decimal)
+        return starts_alike and numbers >= 2
+
+    first = next(k for k, row in enumerate(rows) if is_point(row))
+    counts = [row[0] for row in rows[:first] if sum(map(bool, row)) == 1 and row[0].isdecimal()]
+    names = _header(lines[:first], separator, width)
+    if names and sum(map(bool, names)) < max(sum(map(bool, row)) for row in full) - 1:
+        raise SilvapointError(
+            f"Its header names {len(names)} columns, but its rows have {width}. If commas are "
+            "both separator and decimal mark, save it with semicolons."
+        )
+    found = _find_axes(names) if names else None
+    if names is None:
+        names = ["x", "y", "z", *(_PTS_FIELDS.get(width, []) if suffix == ".pts" else [])]
+    names = [name or f"column_{k + 1}" for k, name in enumerate([*names, *[""] * width][:width])]
+    axes, units = found or ([0, 1, 2], [None, None, None])
+    return TextLayout(
+        separator, decimal, first, names, axes, units, int(counts[-1]) if counts else None
+    )
