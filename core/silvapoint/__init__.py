@@ -1,1 +1,30 @@
-"""Silvapoint."""
+"""Silvapoint: forest lidar on an ordinary laptop.
+
+The verbs load on first use, so that importing the package needs nothing but Python.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from silvapoint.bridge import VERSION as __version__
+from silvapoint.errors import SilvapointError
+
+if TYPE_CHECKING:
+    from silvapoint.io import read_cloud, write_cloud
+    from silvapoint.tools import evaluate, segment, simulate
+
+__all__ = [
+    "SilvapointError",
+    "__version__",
+    "evaluate",
+    "read_cloud",
+    "segment",
+    "simulate",
+    "write_cloud",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'silvapoint' has no attribute '{name}'")
+    return getattr(import_module("silvapoint.io" if "cloud" in name else "silvapoint.tools"), name)

@@ -25,7 +25,9 @@ def _raw_fields(file: pye57.E57, header: Any) -> dict[str, np.ndarray]:
     if count:
         buffers = libe57.VectorSourceDestBuffer()
         for name, values in fields.items():
-            buffers.append(libe57.SourceDestBuffer(file.image_file, name, values, count, True, True))
+            buffers.append(
+                libe57.SourceDestBuffer(file.image_file, name, values, count, True, True)
+            )
         reader = header.points.reader(buffers)
         held = reader.read()
         reader.close()
@@ -74,7 +76,9 @@ def read(path: Path) -> Cloud:
     if not scans:
         return Cloud(np.empty((0, 3)))
     stored = {
-        name: _narrowest(np.concatenate([f.get(name, np.full(len(p), np.nan)) for p, f, _ in scans]))
+        name: _narrowest(
+            np.concatenate([f.get(name, np.full(len(p), np.nan)) for p, f, _ in scans])
+        )
         for name in dict.fromkeys(name for _, fields, _ in scans for name in fields)
     }
     xyz = np.concatenate([points for points, _, _ in scans])

@@ -24,11 +24,13 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def concerning(path: Path) -> Iterator[None]:
+def concerning(path: Path | None) -> Iterator[None]:
     """Begin the message of any ``SilvapointError`` with the file that it is about."""
     try:
         yield
     except SilvapointError as error:
+        if path is None:
+            raise
         raise SilvapointError(f"{path}: {error}") from error
 
 

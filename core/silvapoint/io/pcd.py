@@ -50,7 +50,9 @@ def _compressed_columns(stream: BinaryIO, dtype: np.dtype, count: int) -> dict[s
     packed = np.frombuffer(stream.read(), np.uint8)[:packed_size]
     unpacked = np.empty(min(size, _BEST_LZF_RATIO * len(packed)), np.uint8)
     if not (len(unpacked) == count * dtype.itemsize and _unpack_lzf(packed, unpacked)):
-        raise SilvapointError(f"It is cut short or damaged: it does not unpack to {count:,} points.")
+        raise SilvapointError(
+            f"It is cut short or damaged: it does not unpack to {count:,} points."
+        )
     # Compressed files hold one whole field after another.
     return {
         name: np.frombuffer(unpacked, kind, count, count * offset)

@@ -30,9 +30,7 @@ def read_records(stream: BinaryIO, dtype: np.dtype, count: int, as_text: bool) -
         records = np.fromfile(stream, dtype, min(count, room // dtype.itemsize))
     elif count and room:
         # Text has all its digits, whatever precision the header declares.
-        wide = [
-            (n, np.float64 if n in ("x", "y", "z") else dtype[n]) for n in dtype.names or ()
-        ]
+        wide = [(n, np.float64 if n in ("x", "y", "z") else dtype[n]) for n in dtype.names or ()]
         records = np.loadtxt(stream, np.dtype(wide), max_rows=min(count, room // 2), ndmin=1)
     else:
         records = np.empty(0, dtype)

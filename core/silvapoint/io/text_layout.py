@@ -24,7 +24,11 @@ _AXIS = re.compile(
     r"(?:[ _(\[]+(m|cm|mm|ft|feet|us-ft)[)\]]?)?"
 )
 _UNNAMED = re.compile(r"(v|var|col|column|field|x)?[ _]?\d*", re.IGNORECASE)
-_PTS_FIELDS = {4: ["intensity"], 6: ["red", "green", "blue"], 7: ["intensity", "red", "green", "blue"]}
+_PTS_FIELDS = {
+    4: ["intensity"],
+    6: ["red", "green", "blue"],
+    7: ["intensity", "red", "green", "blue"],
+}
 
 
 @dataclass(frozen=True)

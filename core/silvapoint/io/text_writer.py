@@ -34,5 +34,7 @@ def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
     stream.write(" ".join(["//X Y Z", *names]).encode() + b"\n")
     if suffix == ".pts":
         stream.write(b"%d\n" % len(cloud))
-    table = pd.DataFrame(dict(enumerate([*xyz.T, *fields.values()])), copy=False).replace("", np.nan)
+    table = pd.DataFrame(dict(enumerate([*xyz.T, *fields.values()])), copy=False).replace(
+        "", np.nan
+    )
     table.to_csv(stream, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n")

@@ -57,7 +57,9 @@ def _thinned(rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np
 
 def _distorted(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
     pose = Rotation.from_euler("zxy", [rng.uniform(0, 2 * np.pi), *rng.normal(0, 0.08, 2)])
-    stretch = _log_uniform(rng, 0.75, 1.3) * rng.uniform(0.92, 1.08, 3) * [rng.choice([-1, 1]), 1, 1]
+    stretch = (
+        _log_uniform(rng, 0.75, 1.3) * rng.uniform(0.92, 1.08, 3) * [rng.choice([-1, 1]), 1, 1]
+    )
     xyz = pose.apply(xyz * stretch) + rng.normal(0, 0.006 * rng.random() ** 3, xyz.shape)
     return np.round(xyz, 2) if rng.random() < 0.1 else xyz  # files stored to the centimetre
 

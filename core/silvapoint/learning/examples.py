@@ -6,9 +6,8 @@ import numpy as np
 
 from silvapoint.labels import Component
 from silvapoint.simulation import stands
-from silvapoint.simulation.scanner import Returns, Scanner, scan
-
-PILOT_SPACING = 0.12
+from silvapoint.simulation.forms import FORM_GROUPS
+from silvapoint.simulation.scanner import Returns, Scanner, pilot_scan, scan
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,8 @@ def _scan_about(rng: np.random.Generator, stand: stands.Stand, points: float) ->
     scanner = Scanner.draw(rng, mobile=rng.random() < 0.15)
     if not any(tree.leaf_area_m2 for tree in stand.trees):
         scanner = replace(scanner, wind=scanner.wind / 3)  # bare crowns catch little of it
-    pilot = len(scan(rng, stand.scene, stand.positions, scanner, PILOT_SPACING).xyz)
-    spacing = np.clip(PILOT_SPACING * np.sqrt(pilot / points), 0.004, 0.1)
+    pilot = pilot_scan(rng, stand.scene, stand.positions, scanner)
+    spacing = np.clip(np.sqrt(pilot / points), 0.004, 0.1)
     return scan(rng, stand.scene, stand.positions, scanner, spacing)
 
 
@@ -46,7 +45,7 @@ def _tree_example(rng: np.random.Generator) -> Example:
 def _plot_example(rng: np.random.Generator) -> Example:
     stand = stands.plot(
         rng,
-        form=rng.choice(list(stands.FORM_GROUPS)),
+        form=rng.choice(list(FORM_GROUPS)),
         leaf_on=rng.random() < 0.85,
         scans=int(rng.integers(1, 9)),
         size=rng.uniform(8, 14),

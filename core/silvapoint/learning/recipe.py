@@ -85,7 +85,10 @@ def main(output: Path, data: Path | None, work: Path, seed: int, clouds: int, st
     }
     model = Model(Layout(), initial_weights(Layout(), np.random.default_rng(seed)), {"step": 0})
     checkpoint = work / "checkpoint.safetensors"
-    if checkpoint.exists() and recipe.items() <= (saved := load_model(checkpoint)).provenance.items():
+    if (
+        checkpoint.exists()
+        and recipe.items() <= (saved := load_model(checkpoint)).provenance.items()
+    ):
         model = saved
 
     device = "cuda" if torch.cuda.is_available() else "cpu"

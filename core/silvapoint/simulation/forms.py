@@ -204,6 +204,11 @@ NEEDLELEAF_FORMS: dict[str, Ranges] = {
     },
 }
 FORMS = BROADLEAF_FORMS | NEEDLELEAF_FORMS
+FORM_GROUPS = {
+    "mixed": list(FORMS),
+    "broadleaf": list(BROADLEAF_FORMS),
+    "needleleaf": list(NEEDLELEAF_FORMS),
+}
 
 
 def draw_form(rng: np.random.Generator, name: str, height: float | None = None) -> Form:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from silvapoint.labels import Component, Fuel
+from silvapoint.progress import Progress, silent
 from silvapoint.simulation import beams
 from silvapoint.simulation.shapes import Scene
 
 REFERENCE_RANGE = 10.0  # metres at which `spacing` is quoted, as on scanners' data sheets
 LOWEST_ELEVATION = np.radians(-55)  # the tripod hides the rest
 BEAMS_PER_BLOCK = 500_000
+PILOT_SPACING = 0.12
 FOLIAGE = (Fuel.CANOPY_FOLIAGE, Fuel.SURFACE_FOLIAGE)
 
 
@@ -122,7 +124,12 @@ def _waves(xyz: np.ndarray, wave_vectors: np.ndarray) -> np.ndarray:
 
 
 def scan(
-    rng: np.random.Generator, scene: Scene, positions: np.ndarray, scanner: Scanner, spacing: float
+    rng: np.random.Generator,
+    scene: Scene,
+    positions: np.ndarray,
+    scanner: Scanner,
+    spacing: float,
+    progress: Progress = silent,
 ) -> Returns:
     """Scan ``scene`` from ``positions`` (P, 3), with beams ``spacing`` metres apart at 10 m.
 
@@ -142,6 +149,7 @@ def scan(
 
     blocks = [(np.empty((0, 3)), np.empty(0, int), np.empty(0, np.uint16))]
     for number, position in enumerate(positions, 1):
+        progress((number - 1) / len(positions), f"Scanning from position {number}")
         shift = rng.normal(0, scanner.registration / 2, 3)
         twist = rng.normal(0, scanner.registration / 2 / REFERENCE_RANGE, 3)
         gusts = rng.normal(0, 1.5, (3, 3))
@@ -159,3 +167,10 @@ def scan(
             blocks.append((xyz, solid, np.full(len(xyz), number, np.uint16)))
     xyz, solid, scan_id = (np.concatenate(part) for part in zip(*blocks, strict=True))
     return Returns(xyz, fuel[solid], tree[solid], scan_id)
+
+
+def pilot_scan(
+    rng: np.random.Generator, scene: Scene, positions: np.ndarray, scanner: Scanner
+) -> float:
+    """Points times the square of the spacing, which is about the same at any spacing."""
+    return len(scan(rng, scene, positions, scanner, PILOT_SPACING).xyz) * PILOT_SPACING**2

@@ -6,16 +6,11 @@ import numpy as np
 
 from silvapoint.labels import Fuel
 from silvapoint.simulation import floor
-from silvapoint.simulation.forms import BROADLEAF_FORMS, FORMS, NEEDLELEAF_FORMS, draw_form
+from silvapoint.simulation.forms import FORM_GROUPS, draw_form
 from silvapoint.simulation.shapes import UP, Scene, make_discs
 from silvapoint.simulation.trees import TreeTruth, grow_tree
 
 TRIPOD_HEIGHT = 1.5
-FORM_GROUPS = {
-    "mixed": list(FORMS),
-    "broadleaf": list(BROADLEAF_FORMS),
-    "needleleaf": list(NEEDLELEAF_FORMS),
-}
 
 
 @dataclass(frozen=True)

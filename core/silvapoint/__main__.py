@@ -1,0 +1,3 @@
+from silvapoint.tools.cli import main
+
+main()

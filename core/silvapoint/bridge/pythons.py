@@ -1,0 +1,93 @@
+"""Find a Python that can run the engine, or fetch one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Iterator
+
+from .processes import EngineError, Monitor, answer, clean_environment, python_command, run
+
+SUPPORTED = ("3.13", "3.12", "3.11")
+FETCHED = "3.12"
+_UV = "uv>=0.8,<1"
+# Debian's python3 can lack ensurepip, and then cannot make an environment.
+_PROBE = (
+    "import ensurepip, ssl, sys, venv; print(*sys.version_info[:2], sys.maxsize > 2**32, sep='.')"
+)
+_BUNDLED_PIP = (
+    "import ensurepip, pathlib; "
+    "print(next(pathlib.Path(ensurepip.__file__).parent.glob('_bundled/pip*.whl')) / 'pip')"
+)
+
+
+def interpreter_in(environment: Path) -> Path:
+    return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def candidates() -> Iterator[Path]:
+    """Interpreters on this machine. The host program itself is never one: it would open again."""
+    names = [*(f"python{version}" for version in SUPPORTED), "python3", "python"]
+    found: list[Path] = []
+    if Path(sys.executable or "").name.lower().startswith("python"):
+        found.append(Path(sys.executable))
+    # A program started from the macOS dock does not get the shell's PATH.
+    folders = [clean_environment().get("PATH", ""), "/opt/homebrew/bin", "/usr/local/bin"]
+    on_path = (shutil.which(name, path=os.pathsep.join(folders)) for name in names)
+    found += [Path(path) for path in on_path if path]
+    for root in filter(None, map(os.environ.get, ("LOCALAPPDATA", "PROGRAMFILES"))):
+        for pattern in ("Programs/Python/Python3*/python.exe", "Python3*/python.exe"):
+            found += sorted(Path(root).glob(pattern), reverse=True)
+    for prefix in (sys.base_prefix, sys.prefix):  # the host's own
+        found += [Path(prefix, "python.exe"), Path(prefix, "bin", "python3")]
+    return (path for path in dict.fromkeys(found) if path.is_file())
+
+
+def is_suitable(python: Path, monitor: Monitor) -> bool:
+    found = answer(python_command(python, "-c", _PROBE), monitor)
+    return found in [f"{version}.True" for version in SUPPORTED]
+
+
+def _get_uv(folder: Path, monitor: Monitor) -> str | None:
+    """uv from the PATH, or installed into ``folder`` by the pip of any Python at all."""
+
+    def installed() -> str | None:
+        return shutil.which("uv", path=os.pathsep.join(str(folder / d) for d in ("bin", "Scripts")))
+
+    uv = shutil.which("uv") or installed()
+    for python in [] if uv else candidates():
+        bundled = answer(python_command(python, "-c", _BUNDLED_PIP), monitor)
+        pip = [bundled] if bundled else ["-m", "pip"]
+        options = ["install", "--upgrade", "--only-binary", ":all:", "--target", str(folder), _UV]
+        if answer(python_command(python, *pip, *options), monitor) is not None:
+            return installed()
+    return uv
+
+
+def _fetch(folder: Path, monitor: Monitor) -> Path:
+    uv = _get_uv(folder / "uv", monitor)
+    cause = "there is no pip to get the downloader with"
+    if uv:
+        pythons = folder / "python"
+        private = ["--install-dir", str(pythons), "--no-bin", "--no-registry", "--no-config"]
+        _, lines = run([uv, "python", "install", FETCHED, *private], monitor)
+        for pattern in ("*/python.exe", "*/bin/python3"):
+            for python in sorted(pythons.glob(pattern), reverse=True):
+                if is_suitable(python, monitor):
+                    return python
+        cause = " ".join(lines[:1] + lines[1:][-1:])
+    raise EngineError(
+        f"The engine needs a 64-bit Python {SUPPORTED[-1]} to {SUPPORTED[0]}. None was found, and "
+        f"none could be downloaded ({cause}). Install one from python.org and try again."
+    )
+
+
+def suitable_python(download_folder: Path, monitor: Monitor) -> Path:
+    """A supported interpreter on this machine, else one downloaded into ``download_folder``."""
+    for python in candidates():
+        if is_suitable(python, monitor):
+            return python
+    monitor.report(0.02, f"Downloading Python {FETCHED}")
+    return _fetch(download_folder, monitor)

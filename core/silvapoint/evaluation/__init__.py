@@ -1,0 +1,1 @@
+"""Compare labels with the truth, and report on it."""

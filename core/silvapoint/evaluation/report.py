@@ -1,0 +1,35 @@
+"""An evaluation as one self-contained HTML page."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+
+import jinja2
+from matplotlib.figure import Figure
+
+from silvapoint.bridge import VERSION
+from silvapoint.evaluation.comparison import Comparison, Evaluation
+from silvapoint.evaluation.pictures import accuracy_charts, error_view, png
+from silvapoint.evaluation.tables import tables_of
+
+MOST_VIEWS = 12
+
+
+def _embedded(figure: Figure) -> str:
+    return "data:image/png;base64," + b64encode(png(figure)).decode()
+
+
+def render_report(evaluation: Evaluation, files: Sequence[Comparison], truth: str) -> str:
+    """``truth`` says in words where the truth came from. The worst files get side views."""
+    scores = evaluation.files.scores
+    scored = [file for file in files if scores[file.name].points]
+    worst = sorted(scored, key=lambda file: scores[file.name].miou or 0)[:MOST_VIEWS]
+    loader = jinja2.PackageLoader("silvapoint.evaluation", ".")
+    template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
+    return template.render(
+        evaluation=evaluation,
+        truth=truth,
+        tables=tables_of(evaluation),
+        charts=_embedded(accuracy_charts(evaluation)),
+        views={file.name: _embedded(error_view(file.sample)) for file in worst},
+        version=VERSION,
+    )

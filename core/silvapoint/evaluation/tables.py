@@ -1,0 +1,80 @@
+"""An evaluation as tables of text, for the terminal and the report alike."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+
+from silvapoint.evaluation.comparison import Breakdown, Evaluation, headline
+from silvapoint.evaluation.metrics import Scores
+
+_HEADINGS = {
+    "overall_accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced",
+    "miou": "mIoU",
+    "mcc": "MCC",
+    "iou": "IoU",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+    def __str__(self) -> str:
+        lines = [self.headings, *self.rows]
+        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+        aligned = (
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines
+        )
+        return "\n".join([self.title, *aligned])
+
+
+def _headings(figures: Iterable[str]) -> list[str]:
+    return [_HEADINGS.get(f) or f.capitalize().replace("_iou", " IoU") for f in figures]
+
+
+def _cells(figures: Mapping[str, float | None]) -> list[str]:
+    return [
+        "-" if value is None else f"{value:.3f}" if figure == "mcc" else f"{100 * value:.1f}"
+        for figure, value in figures.items()
+    ]
+
+
+def _score_table(title: str, first: str, scores: Mapping[str, Scores]) -> Table:
+    figures = headline(next(iter(scores.values())))
+    rows = [[name, f"{own.points:,}", *_cells(headline(own))] for name, own in scores.items()]
+    return Table(title, [first, "Points", *_headings(figures)], rows)
+
+
+def _breakdown_table(kind: str, breakdown: Breakdown) -> Table:
+    table = _score_table(f"Per {kind} (%)", kind.capitalize(), breakdown.scores)
+    if len(breakdown.scores) > 1:
+        for label, statistic in (("Mean", "mean"), ("Standard deviation", "deviation")):
+            figures = {name: getattr(own, statistic) for name, own in breakdown.spread.items()}
+            table.rows.append([label, "", *_cells(figures)])
+    return table
+
+
+def tables_of(evaluation: Evaluation) -> list[Table]:
+    overall = evaluation.overall
+    per_class = {name: asdict(own) for name, own in overall.classes.items()}
+    points = {name: figures.pop("points") for name, figures in per_class.items()}
+    return [
+        _breakdown_table("file", evaluation.files),
+        *(_breakdown_table(kind, own) for kind, own in evaluation.groups.items()),
+        Table(
+            "Per class, all points (%)",
+            ["Class", "Points", *_headings(per_class["wood"])],
+            [[name, f"{points[name]:,}", *_cells(figures)] for name, figures in per_class.items()],
+        ),
+        Table(
+            "Confusion matrix (points)",
+            ["Truth", *(f"Called {name}" for name in evaluation.classes), "Called other"],
+            [
+                [name, *(f"{count:,}" for count in row)]
+                for name, row in zip(evaluation.classes, overall.confusion, strict=True)
+            ],
+        ),
+        _score_table("By relative height (%)", "Height", evaluation.by_height | {"All": overall}),
+    ]

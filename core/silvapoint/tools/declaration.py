@@ -1,0 +1,141 @@
+"""Declare a tool by annotating its function.
+
+The command line, the hosts' dialogs and the reference page are generated from these
+declarations, and a call from any of them is checked against the same bounds.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from silvapoint.errors import SilvapointError
+
+Kind = Literal[
+    "clouds", "file", "output", "text", "field", "codes", "choice", "integer", "number", "switch"
+]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Codes = Sequence[float] | float | str
+
+
+def parse_codes(codes: Codes) -> tuple[float, ...]:
+    """Label values from a number, several, or text such as "3,4"."""
+    listed = codes.replace(",", " ").split() if isinstance(codes, str) else codes
+    return tuple(map(float, listed if isinstance(listed, Iterable) else [listed]))
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One input of a tool. ``name``, ``default`` and ``required`` come from the signature."""
+
+    kind: Kind
+    label: str
+    help: str
+    unit: str = ""
+    bounds: tuple[float, float] | None = None
+    choices: Sequence[str] = ()
+    advanced: bool = False
+    # Python can return its result, but a command needs somewhere to put it.
+    command_required: bool = False
+    command_default: str | None = None
+    name: str = ""
+    default: Any = None
+    required: bool = False
+
+    def checked(self, value: Any) -> Any:
+        """``value`` in its canonical type, or an error that names this parameter."""
+        if value is None and self.default is None and not self.required:
+            return None
+        try:
+            return self._converted(value)
+        except (TypeError, ValueError):
+            raise SilvapointError(
+                f"{self.label} ('{self.name}') must be {self.expected()}, not {value!r}."
+            ) from None
+
+    def expected(self) -> str:
+        """The values that are allowed, in words."""
+        if self.choices:
+            return "one of " + ", ".join(self.choices)
+        if self.bounds:
+            noun = "a whole number" if self.kind == "integer" else "a number"
+            low, high = self.bounds
+            return f"{noun} from {low:.10g} to {high:.10g} {self.unit}".rstrip()
+        words = {"codes": "numbers such as 1 or 3,4", "switch": "true or false"}
+        return words.get(self.kind, "a path" if self.kind in ("file", "output") else "text")
+
+    def _converted(self, value: Any) -> Any:
+        if self.kind == "clouds":
+            return value
+        if self.kind in ("file", "output"):
+            return Path(value)
+        if self.kind == "codes":
+            return parse_codes(value)
+        if self.bounds:
+            number = float(value)
+            sound = self.bounds[0] <= number <= self.bounds[1]
+            if sound and (self.kind == "number" or number.is_integer()):
+                return number if self.kind == "number" else int(number)
+        elif self.kind == "switch":
+            if value in (True, False):
+                return bool(value)
+        elif isinstance(value, str | Path) and (not self.choices or value in self.choices):
+            return str(value)
+        raise ValueError(value)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    label: str
+    help: str
+    parameters: list[Parameter]
+    run: Callable[..., Any]  # also takes ``progress``; its result prints as a summary
+
+
+TOOLS: dict[str, Tool] = {}
+
+
+def _parameters(signature: inspect.Signature) -> list[Parameter]:
+    declared = []
+    for name, argument in signature.parameters.items():
+        for note in getattr(argument.annotation, "__metadata__", ()):
+            required = argument.default is argument.empty
+            default = None if required else argument.default
+            declared.append(replace(note, name=name, default=default, required=required))
+    return declared
+
+
+def tool(label: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Register a function whose arguments are annotated with ``Parameter``.
+
+    The first paragraph of its docstring is the help in every interface.
+    """
+
+    def declare(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        signature = inspect.signature(function)
+        parameters = _parameters(signature)
+
+        @functools.wraps(function)
+        def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            call = signature.bind(*args, **kwargs)
+            for parameter in parameters:
+                if parameter.name in call.arguments:
+                    call.arguments[parameter.name] = parameter.checked(
+                        call.arguments[parameter.name]
+                    )
+            try:
+                return function(*call.args, **call.kwargs)
+            except MemoryError:
+                raise SilvapointError(
+                    "There is not enough memory. Close other programs, or split or thin the cloud."
+                ) from None
+
+        summary = " ".join(inspect.cleandoc(function.__doc__ or "").split("\n\n")[0].split())
+        TOOLS[function.__name__] = Tool(function.__name__, label, summary, parameters, run)
+        return run
+
+    return declare

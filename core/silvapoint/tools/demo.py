@@ -1,0 +1,27 @@
+"""Simulate a plot, segment it and draw it: ``python -m silvapoint.tools.demo FOLDER``."""
+
+import sys
+from pathlib import Path
+
+from silvapoint.evaluation.pictures import labelled_view, png
+from silvapoint.io import read_cloud
+from silvapoint.io.files import whole_file
+from silvapoint.tools import evaluate, segment, simulate
+
+
+def demo(folder: Path) -> None:
+    scan, labelled = folder / "simulated.laz", folder / "labelled.laz"
+    picture, report = folder / "labelled.png", folder / "evaluation.html"
+    print(simulate(scan, seed=4))
+    print(segment(scan, labelled))
+    scores = evaluate(labelled, "true_component", report, ground_codes=2).overall
+    cloud = read_cloud(labelled)
+    figure = labelled_view(cloud.xyz, cloud.require("component"), "A simulated plot, segmented")
+    with whole_file(picture) as scratch:
+        scratch.write_bytes(png(figure))
+    print(f"{scores.overall_accuracy:.1%} of this simulated plot's points are labelled right.")
+    print(f"Labelled cloud: {labelled}\nPicture: {picture}\nAccuracy report: {report}")
+
+
+if __name__ == "__main__":
+    demo(Path(sys.argv[1]))

@@ -1,0 +1,180 @@
+"""The ``evaluate`` tool."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from silvapoint.errors import SilvapointError
+from silvapoint.evaluation.comparison import Comparison, Evaluation, compare, recode, summarise
+from silvapoint.evaluation.tables import tables_of
+from silvapoint.io import READABLE, Cloud, read_cloud
+from silvapoint.io.cloud import plain_name
+from silvapoint.io.files import concerning, protect_inputs, whole_file
+from silvapoint.io.tables import read_table
+from silvapoint.progress import Progress, silent
+from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
+from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory
+
+UNLABELLED = 255
+
+
+@dataclass(frozen=True)
+class Evaluated(Evaluation):
+    """An evaluation, and the files that it was written to."""
+
+    written: Sequence[Path] = ()
+
+    def __str__(self) -> str:
+        parts = [str(table) for table in tables_of(self)]
+        if self.ignored_points:
+            parts.append(f"{self.ignored_points:,} points without a truth were left out.")
+        if self.written:
+            parts.append("Wrote " + " and ".join(map(str, self.written)))
+        return "\n\n".join(parts)
+
+
+def _labels(cloud: Cloud, truth_field: str, predicted_field: str) -> tuple[np.ndarray, np.ndarray]:
+    truth, predicted = cloud.require(truth_field), cloud.require(predicted_field)
+    if (foreign := predicted[~np.isin(predicted, (-1, 0, 1, 2)) & ~np.isnan(predicted)]).size:
+        raise SilvapointError(
+            f"The field '{predicted_field}' holds {foreign[0]:g}, but predictions must be "
+            "0 leaf, 1 wood, 2 ground or -1."
+        )
+    return truth, predicted
+
+
+def _check_codes(files: list[Comparison], unmapped: set[float], field: str) -> None:
+    """A class that is missing while other codes go unused means that the codes are wrong."""
+    leaf, wood = sum(file.counts.sum(axis=(0, 2)) for file in files)[:2]  # type: ignore[index]
+    if not (leaf and wood) and (unmapped or not (leaf or wood)):
+        values = ", ".join(f"{value:g}" for value in sorted(unmapped)[:8]) or "none"
+        raise SilvapointError(
+            f"No point of '{field}' has a {'wood' if leaf else 'leaf'} code, and its unused "
+            f"values are: {values}. Set 'wood_codes', 'leaf_codes' and 'ground_codes' to match."
+        )
+
+
+def _groups(files: list[Path], table: Path | None) -> dict[str, list[str]]:
+    """Each file's group, by the table's columns or else by folder."""
+    if table is None:
+        folders = [str(file.parent) for file in files]
+        return {"folder": folders} if len(set(folders)) > 1 else {}
+
+    def bare(name: str) -> str:
+        path = Path(name.replace("\\", "/").lower())
+        return path.stem if path.suffix in READABLE else path.name
+
+    rows: dict[str, dict[str, str]] = {}
+    for row in read_table(table, "file"):
+        name = bare(row.pop("file"))
+        if rows.setdefault(name, row) != row:
+            raise SilvapointError(f"{table} has different rows for '{name}'.")
+    if missing := [file.name for file in files if bare(file.name) not in rows]:
+        raise SilvapointError(f"{table} has no row for {', '.join(missing)}.")
+    own = [rows[bare(file.name)] for file in files]
+    return {kind: [row[kind] or "(none)" for row in own] for kind in (own[0] if own else ())}
+
+
+@tool("Evaluate wood-leaf labels")
+def evaluate(
+    predicted: Annotated[
+        Clouds,
+        Parameter("clouds", "Point clouds", "Segmented clouds with a truth: files or folders."),
+    ],
+    truth_field: Annotated[
+        str, Parameter("field", "Truth field", "The field that holds the true labels.")
+    ],
+    output: Annotated[
+        PathLike | None,
+        Parameter(
+            "output",
+            "Report",
+            "The HTML report. The figures go beside it, in a .json file of the same name.",
+            command_default="evaluation.html",
+        ),
+    ] = None,
+    *,
+    wood_codes: Annotated[
+        Codes, Parameter("codes", "Wood codes", "Truth values that mean wood, such as 4,6.")
+    ] = "1",
+    leaf_codes: Annotated[
+        Codes, Parameter("codes", "Leaf codes", "Truth values that mean leaf.")
+    ] = "0",
+    ground_codes: Annotated[
+        Codes,
+        Parameter("codes", "Ground codes", "Truth values that mean ground, to score that too."),
+    ] = "",
+    predicted_field: Annotated[
+        str,
+        Parameter("field", "Predicted field", "The field with the predictions.", advanced=True),
+    ] = "component",
+    groups: Annotated[
+        PathLike | None,
+        Parameter(
+            "file",
+            "Groups",
+            "A CSV table with a column 'file' and one per grouping, such as site and species. "
+            "Without it, files are grouped by folder.",
+            advanced=True,
+        ),
+    ] = None,
+    progress: Progress = silent,
+) -> Evaluated:
+    """Compare predicted labels with a field of true ones. Truth values that are not mapped to a
+    class are left out.
+
+    ``predicted`` may also be a ``Cloud``, or a record array with x, y, z and both fields.
+    """
+    codes = [parse_codes(given) for given in (leaf_codes, wood_codes, ground_codes)]
+    codes = codes if codes[2] else codes[:2]
+    if twice := [
+        code for code, n in Counter(c for own in codes for c in set(own)).items() if n > 1
+    ]:
+        raise SilvapointError(f"The code {twice[0]:g} is given for two classes. Set both of them.")
+    if plain_name(truth_field) == plain_name(predicted_field):
+        raise SilvapointError(f"'{truth_field}' is the prediction. Give the field with the truth.")
+
+    files = cloud_files(predicted)
+    table = None if groups is None else Path(groups)
+    grouping = _groups(files, table)
+    written = [] if output is None else _report_paths(Path(output))
+    protect_inputs([*files, table] if table else files, written)
+
+    comparisons, unmapped = [], set()
+    unique = len({file.name for file in files}) == len(files)
+    for number, file in enumerate(files or [None]):
+        name = "points" if file is None else file.name if unique else str(file)
+        progress(0.7 * number / max(len(files), 1), name)
+        cloud = in_memory(predicted) if file is None else read_cloud(file)
+        with concerning(file):
+            values, called = _labels(cloud, truth_field, predicted_field)
+        truth = recode(values, codes)
+        unmapped |= {v for v in np.unique(values[truth < 0])[:20] if v >= 0 and v != UNLABELLED}
+        called = recode(called, [[code] for code in range(len(codes))])
+        comparisons.append(compare(name, cloud.xyz, truth, called, len(codes)))
+    _check_codes(comparisons, unmapped, truth_field)
+
+    evaluation = summarise(comparisons, grouping)
+    if written:
+        from silvapoint.evaluation.report import render_report
+
+        progress(0.7, "Drawing the report")
+        page = render_report(evaluation, comparisons, f"the field '{truth_field}'")
+        with whole_file(written[0]) as html, whole_file(written[1]) as figures:
+            html.write_text(page, encoding="utf-8", errors="replace")
+            figures.write_text(json.dumps(asdict(evaluation), indent=1), encoding="utf-8")
+    progress(1, "Done")
+    return Evaluated(**vars(evaluation), written=written)
+
+
+def _report_paths(output: Path) -> list[Path]:
+    if output.is_dir() or not output.suffix:
+        output = output / "evaluation.html"
+    if output.suffix.lower() not in (".html", ".json"):
+        raise SilvapointError(f"The report's name must end in .html, not {output.suffix}.")
+    return [output.with_suffix(".html"), output.with_suffix(".json")]

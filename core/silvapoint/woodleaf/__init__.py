@@ -1,0 +1,1 @@
+"""Separate wood from leaves."""

@@ -1,0 +1,64 @@
+#!/usr/bin/env python3
+"""Set up and run Silvapoint from a checkout. The first use creates .venv.
+
+python run.py demo       segment a simulated plot, into the folder demo/
+python run.py test ...   run the tests; further arguments go to pytest
+python run.py check      run ruff and mypy
+python run.py setup      only create or update .venv
+"""
+
+from __future__ import annotations
+
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT / "core"))
+
+from silvapoint.bridge import install, processes, pythons  # noqa: E402
+
+ENVIRONMENT = ROOT / ".venv"
+STEPS: dict[str, list[list[str]]] = {
+    "demo": [["silvapoint.tools.demo", "demo"]],
+    "test": [["pytest"]],
+    "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+    "setup": [],
+}
+
+
+class Terminal(processes.Monitor):
+    def report(self, share: float, stage: str) -> None:
+        print(f"{share:4.0%} {stage}", flush=True)
+
+
+def prepared_python() -> Path:
+    """The interpreter of .venv, which is set up again whenever the requirements change."""
+    requirements = (ROOT / "pyproject.toml").read_bytes() + install.CONSTRAINTS.read_bytes()
+    wanted = hashlib.sha256(requirements + bytes(ROOT)).hexdigest()
+    stamp, python = ENVIRONMENT / "requirements.sha256", pythons.interpreter_in(ENVIRONMENT)
+    if not (python.exists() and stamp.exists() and stamp.read_text() == wanted):
+        install.set_up(ENVIRONMENT, ["-e", f"{ROOT}[test]"], Terminal())
+        stamp.write_text(wanted)
+    return python
+
+
+def main(arguments: list[str]) -> int:
+    if not arguments or arguments[0] not in STEPS:
+        print(__doc__)
+        return 0 if arguments[:1] in ([], ["-h"], ["--help"]) else 2
+    try:
+        python = prepared_python()
+    except processes.EngineError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    for step in STEPS[arguments[0]]:
+        status = subprocess.call([str(python), "-m", *step, *arguments[1:]], cwd=ROOT)
+        if status:
+            return status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
