@@ -12,7 +12,7 @@ from silvapoint_models.parallel import kernel
 
 @kernel
 def _offset(
-    source: np.ndarray, target: np.ndarray, zoom: np.ndarray, row: int, other: int
+    source: np.ndarray, target: np.ndarray, zoom: np.ndarray, row: int, other: np.uint32
 ) -> tuple[float, float, float]:
     return (
         (source[other, 0] - target[row, 0]) * zoom[row],

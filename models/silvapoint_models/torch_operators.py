@@ -25,7 +25,7 @@ class _GatherMax(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         to_values, to_bearing = scatter_gradient(gradient.contiguous().numpy(), *context.saved)
         return torch.from_numpy(to_values), torch.from_numpy(to_bearing), None
 

@@ -119,13 +119,13 @@ def find_engine(monitor: Monitor) -> Engine:
 
 
 def _interpreter(path: Path) -> Path:
-    """``path`` itself, or the interpreter in that folder. Links stay: they define the environment."""
+    """``path``, or the interpreter in that folder. Links stay: they define the environment."""
     inside = [interpreter_in(path), path / "python.exe", path / "python"] if path.is_dir() else []
     return next((python for python in inside if python.is_file()), path).absolute()
 
 
 def use_existing(path: Path, monitor: Monitor) -> Engine:
-    """From now on use the engine in the environment or interpreter ``path``, as offline sites do."""
+    """From now on use the engine in ``path``, an environment or its interpreter."""
     python = _interpreter(path)
     version = _version_in(python, monitor) if python.name.lower().startswith("python") else None
     engine = Engine(python, version, private=False)

@@ -69,13 +69,19 @@ class _Pip:
 def _install_torch(pip: _Pip) -> None:
     """Install the right build first; left to itself, pip takes gigabytes of CUDA on Linux."""
     build = torch_build(pip.monitor)
-    if build:
-        lines = CONSTRAINTS.read_text(encoding="utf-8").splitlines()
-        pin = next(line for line in lines if line.startswith("torch=="))
-        wanted, span = ["--no-deps", f"{pin}+{build}"], (0.1, 0.4)
-        # A site's own mirror or folder of wheels comes before PyTorch's index.
-        if pip.attempt(wanted, span):
-            pip.install([*wanted, "--index-url", TORCH_INDEX + build], span)
+    if not build:
+        return
+    lines = CONSTRAINTS.read_text(encoding="utf-8").splitlines()
+    pin = next(line for line in lines if line.startswith("torch=="))
+    # A site's own mirror or folder of wheels comes before PyTorch's index, and an engine
+    # without the GPU is better than none.
+    *attempts, last = (
+        ["--no-deps", f"{pin}+{variant}", *index]
+        for variant in dict.fromkeys([build, "cpu"])
+        for index in ([], ["--index-url", TORCH_INDEX + variant])
+    )
+    if all(pip.attempt(arguments, (0.1, 0.4)) for arguments in attempts):
+        pip.install(last, (0.1, 0.4))
 
 
 def _create(environment: Path, monitor: Monitor) -> None:

@@ -81,7 +81,11 @@ def _with_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> laspy.
         vlr for vlr in header.evlrs or [] if vlr.user_id != "copc"
     )
     standard = set(header.point_format.standard_dimension_names)
-    header.remove_extra_dims([n for n in las.point_format.extra_dimension_names if n in fields])
+    # Bytes that the file leaves undescribed must be described before fields can follow them.
+    blobs = {d.name: las[d.name] for d in las.point_format.extra_dimensions if d.num_elements > 3}
+    replaced = {*blobs, *fields} - standard
+    fields = flat_columns(blobs) | dict(fields)
+    header.remove_extra_dims([n for n in las.point_format.extra_dimension_names if n in replaced])
     header.add_extra_dims(
         [
             laspy.ExtraBytesParams(name, values.dtype.newbyteorder("<"))
@@ -90,7 +94,7 @@ def _with_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> laspy.
         ]
     )
     copy = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(las.points), header=header))
-    kept = [n for n in las.points.array.dtype.names if n in standard or n not in fields]
+    kept = [n for n in las.points.array.dtype.names if n not in replaced]
     copy.points.array[kept] = las.points.array[kept]
     for name, values in fields.items():
         copy[name] = values

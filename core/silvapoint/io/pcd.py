@@ -20,7 +20,7 @@ def _unpack_lzf(packed: np.ndarray, out: np.ndarray) -> bool:
     """Whether ``packed`` was sound and filled ``out`` exactly."""
     read = written = 0
     while read < len(packed):
-        control = np.int64(packed[read])
+        control = int(np.int64(packed[read]))
         read += 1
         if control < 32:
             run = control + 1
@@ -33,9 +33,9 @@ def _unpack_lzf(packed: np.ndarray, out: np.ndarray) -> bool:
             if read + (run == 9) >= len(packed):
                 return False
             if run == 9:
-                run += np.int64(packed[read])
+                run += int(np.int64(packed[read]))
                 read += 1
-            back = ((control & 31) << 8) + np.int64(packed[read]) + 1
+            back = ((control & 31) << 8) + int(np.int64(packed[read])) + 1
             read += 1
             if back > written or written + run > len(out):
                 return False

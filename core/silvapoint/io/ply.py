@@ -37,7 +37,7 @@ class _Element:
         if any(kind == "list" for kind, *_ in self.properties):
             raise SilvapointError(f"Its '{self.name}' element has lists, which cannot be read.")
         kinds = [(" ".join(name), _TYPES.get(kind, kind)) for kind, *name in self.properties]
-        return np.dtype(kinds).newbyteorder(byte_order)  # type: ignore[call-overload]
+        return np.dtype(kinds).newbyteorder(byte_order)  # type: ignore[arg-type]
 
 
 def read(path: Path) -> Cloud:

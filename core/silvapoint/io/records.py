@@ -13,7 +13,7 @@ _MOST_HEADER_LINES = 10_000
 
 def header_lines(stream: BinaryIO, last: str) -> list[str]:
     """The text lines up to the one that begins with the word ``last``."""
-    lines = []
+    lines: list[str] = []
     while len(lines) < _MOST_HEADER_LINES and (line := stream.readline(2**16)):
         lines.append(line.decode("utf-8-sig", "replace").strip())
         if lines[-1].split()[:1] == [last]:

@@ -1,94 +1,98 @@
 """Read points from delimited text."""
 
+import io
 import warnings
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, holds_exactly
-from silvapoint.io.text_layout import SPACES, TextLayout, is_comment, sniff, split
+from silvapoint.io.text_layout import SPACES, TextLayout, is_comment, is_number, sniff, split
 from silvapoint.io.units import Frame
 
-_SNIFFED_LINES = 300
+_SNIFFED_LINES, _LONGEST_LINE = 300, 2**16
 
 
-def _lines(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        yield from iter(lambda: stream.readline(2**16), "")
+def _open(path: Path, skip: int = 0) -> TextIO:
+    """The file as text with plain line ends, after its first ``skip`` lines."""
+    stream = path.open(encoding="utf-8-sig", errors="replace")
+    for _ in range(skip):
+        stream.readline()
+    return stream
 
 
-def _rows_to_skip(path: Path, layout: TextLayout) -> tuple[set[int], int | None]:
+def _point_rows(stream: TextIO, layout: TextLayout) -> tuple[TextIO, int | None]:
     """Go through an irregular file line by line, and name the first line that is not a point.
 
-    Returns the lines that may be skipped, and the number of points that the file declares.
+    Returns the lines that are points, and the number of points that the file declares.
     """
-    skipped, declared, width = set(), layout.declared, len(layout.names)
-    for number, line in islice(enumerate(_lines(path)), layout.first_row, None):
+    rows, declared, width = io.StringIO(), layout.declared, len(layout.names)
+    for number, line in enumerate(stream, layout.first_row + 1):
         cells = split(line, layout.separator)
         if is_comment(line) or not any(cells):
-            skipped.add(number)
-        elif declared is not None and len(cells) == 1 and cells[0].isdecimal():
+            continue
+        if declared is not None and len(cells) == 1 and cells[0].isdecimal():
             declared += int(cells[0])  # PTS begins each scan with its count
-            skipped.add(number)
-        elif len(cells) < width or any(cells[width:]):
+            continue
+        if len(cells) < width or any(cells[width:]):
             raise SilvapointError(
-                f"It is cut short or damaged: line {number + 1:,} has {len(cells)} values, "
+                f"It is cut short or damaged: line {number:,} has {len(cells)} values, "
                 f"not {width}: '{line.strip()[:80]}'."
             )
-        else:
-            for cell in (cells[axis] for axis in layout.axes):
-                try:
-                    float(cell.replace(layout.decimal, ".") if cell not in ("", "NA") else "nan")
-                except ValueError:
-                    raise SilvapointError(
-                        f"Line {number + 1:,} has '{cell[:40]}' where a coordinate should be."
-                    ) from None
-    return skipped, declared
+        for cell in (cells[axis] for axis in layout.axes):
+            if cell and not is_number(cell, layout.decimal):
+                raise SilvapointError(
+                    f"Line {number:,} has '{cell[:40]}' where a coordinate should be."
+                )
+        rows.write(line)
+    rows.seek(0)
+    return rows, declared
 
 
-def _table(path: Path, layout: TextLayout, skipped: set[int]) -> pd.DataFrame:
+def _table(rows: TextIO, layout: TextLayout) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
         return pd.read_csv(
-            path,
+            rows,
             sep=r"\s+" if layout.separator == SPACES else layout.separator,
             decimal=layout.decimal,
             header=None,
             names=range(len(layout.names)),
             index_col=False,
-            skiprows={*range(layout.first_row), *skipped},
             skipinitialspace=True,
             keep_default_na=False,
             na_values=["", "NA", "nan", "NaN", "NAN", "-nan"],
             dtype=dict.fromkeys(layout.axes, np.float64),
-            encoding="utf-8-sig",
-            encoding_errors="replace",
         )
 
 
 def _field(column: pd.Series) -> np.ndarray:
-    values = column.to_numpy()
+    values = column.to_numpy() if len(column) else np.empty(0)
     if values.dtype.kind == "i" and holds_exactly(values, np.int32):
         return values.astype(np.int32)
     return values if values.dtype.kind in "biuf" else column.fillna("").to_numpy(str)
 
 
 def read(path: Path) -> Cloud:
-    layout = sniff(list(islice(_lines(path), _SNIFFED_LINES)), path.suffix.lower())
+    with _open(path) as stream:
+        start = islice(iter(lambda: stream.readline(_LONGEST_LINE), ""), _SNIFFED_LINES)
+        layout = sniff(list(start), path.suffix.lower())
     declared = layout.declared
     try:
-        table = _table(path, layout, set())
+        with _open(path, layout.first_row) as stream:
+            table = _table(stream, layout)
         regular = not table.iloc[:, -1].isna().any()  # pandas pads short rows silently
     except (ValueError, pd.errors.ParserWarning):
         regular = False
     if not regular:
-        skipped, declared = _rows_to_skip(path, layout)
-        table = _table(path, layout, skipped)
+        with _open(path, layout.first_row) as stream:
+            rows, declared = _point_rows(stream, layout)
+        table = _table(rows, layout)
     if declared is not None and declared != len(table):
         raise SilvapointError(
             f"It is cut short or damaged: it says {declared:,} points, but holds {len(table):,}."
@@ -101,7 +105,7 @@ def read(path: Path) -> Cloud:
         )
     stored: dict[str, np.ndarray] = {}
     for index, name in enumerate(layout.names):
-        trailing = name == f"column_{index + 1}" and table[index].isna().all()
+        trailing = name == f"column_{index + 1}" and len(table) and table[index].isna().all()
         if index not in layout.axes and not trailing:
             stored[f"{name}_{index + 1}" if name in stored else name] = _field(table[index])
     return Cloud(xyz, stored, frame=Frame(None, layout.units[0], layout.units[2]))

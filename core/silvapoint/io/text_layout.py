@@ -52,12 +52,16 @@ def is_comment(line: str) -> bool:
     return line.lstrip().startswith(("#", "//"))
 
 
+def is_number(cell: str, decimal: str) -> bool:
+    return bool(_NUMBER[decimal].fullmatch(cell))
+
+
 def _numbers(cells: list[str], decimal: str) -> int:
-    return sum(bool(_NUMBER[decimal].fullmatch(cell)) for cell in cells)
+    return sum(is_number(cell, decimal) for cell in cells)
 
 
-def _style(lines: list[str]) -> tuple[str, str]:
-    """The separator and decimal mark under which the lines hold most numbers."""
+def _style(lines: list[str]) -> tuple[str, str] | None:
+    """The separator and decimal mark under which the lines hold most numbers, if any do."""
 
     def fit(style: tuple[str, str]) -> tuple[float, bool]:
         rows = [split(line, style[0]) for line in lines if not is_comment(line)]
@@ -66,9 +70,7 @@ def _style(lines: list[str]) -> tuple[str, str]:
         return sum(n / filled for n, filled in counts if n >= 3), style[0] == "\t"
 
     best = max(_STYLES, key=fit)
-    if not fit(best)[0]:
-        raise SilvapointError("No row of x, y and z numbers was found in its first lines.")
-    return best
+    return best if fit(best)[0] else None
 
 
 def _find_axes(names: list[str]) -> tuple[list[int], list[float | None]] | None:
@@ -105,11 +107,24 @@ def _header(preamble: list[str], separator: str, width: int) -> list[str] | None
     return None
 
 
+def _without_points(lines: list[str]) -> TextLayout:
+    """The layout of an empty tile: a header, and perhaps a count of zero."""
+    filled = [line.lstrip("#/ ") for line in lines if line.strip() not in ("", "0")]
+    for separator in dict(_STYLES) if len(filled) == 1 else ():
+        names = split(filled[0], separator)
+        if found := _find_axes(names):
+            return TextLayout(separator, ".", len(lines), names, *found, None)
+    raise SilvapointError("No row of x, y and z numbers was found in its first lines.")
+
+
 def sniff(lines: list[str], suffix: str) -> TextLayout:
     """The layout of a file that begins with ``lines``."""
     if any("\0" in line for line in lines):
         raise SilvapointError("It is not UTF-8 text. Save it as UTF-8 or plain text.")
-    separator, decimal = _style(lines)
+    style = _style(lines)
+    if style is None:
+        return _without_points(lines)
+    separator, decimal = style
     rows = [[] if is_comment(line) else split(line, separator) for line in lines]
     full = [row for row in rows if _numbers(row, decimal) >= 3]
     width = Counter(map(len, full)).most_common(1)[0][0]

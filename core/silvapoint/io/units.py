@@ -27,7 +27,10 @@ class Frame:
         crs = pyproj.CRS(crs)
         units = {axis.direction == "up": axis.unit_conversion_factor for axis in crs.axis_info}
         horizontal = None if crs.is_geographic else units.get(False)
-        wkt = crs.to_wkt("WKT1_GDAL") if crs.is_projected else crs.to_wkt()
+        try:
+            wkt = crs.to_wkt("WKT1_GDAL")  # the version that LAS prescribes
+        except pyproj.exceptions.CRSError:
+            wkt = crs.to_wkt()
         return Frame(wkt, horizontal, units.get(True), crs.is_geographic)
 
 

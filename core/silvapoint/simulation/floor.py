@@ -129,7 +129,7 @@ def _lying(
     wander: float,
 ) -> Scene:
     count = len(spots)
-    radius = np.exp(rng.uniform(*np.log(radius_range), count))
+    radius = np.exp(rng.uniform(np.log(radius_range[0]), np.log(radius_range[1]), count))
     length = np.minimum(radius * rng.uniform(25, 90, count), 9)
     heading = unit(rng.normal(size=(count, 3)) * [1, 1, 0])
     nodes = extend(rng, relief.on_ground(spots), heading, length, 16, wander)
