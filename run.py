@@ -4,6 +4,7 @@
 python run.py demo       segment a simulated plot, into the folder demo/
 python run.py test ...   run the tests; further arguments go to pytest
 python run.py check      run ruff and mypy
+python run.py package    write the wheel and the CloudCompare plugin to dist/
 python run.py setup      only create or update .venv
 """
 
@@ -24,8 +25,10 @@ STEPS: dict[str, list[list[str]]] = {
     "demo": [["silvapoint.tools.demo", "demo"]],
     "test": [["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+    "package": [["release.package", "dist"]],
     "setup": [],
 }
+FOR_DEVELOPERS = ("test", "check", "package")
 
 
 class Terminal(processes.Monitor):
@@ -33,13 +36,13 @@ class Terminal(processes.Monitor):
         print(f"{share:4.0%} {stage}", flush=True)
 
 
-def prepared_python() -> Path:
+def prepared_python(extras: str) -> Path:
     """The interpreter of .venv, which is set up again whenever the requirements change."""
     requirements = (ROOT / "pyproject.toml").read_bytes() + install.CONSTRAINTS.read_bytes()
-    wanted = hashlib.sha256(requirements + bytes(ROOT)).hexdigest()
+    wanted = hashlib.sha256(requirements + bytes(ROOT)).hexdigest() + extras
     stamp, python = ENVIRONMENT / "requirements.sha256", pythons.interpreter_in(ENVIRONMENT)
-    if not (python.exists() and stamp.exists() and stamp.read_text() == wanted):
-        install.set_up(ENVIRONMENT, ["-e", f"{ROOT}[test]"], Terminal())
+    if not (python.exists() and stamp.exists() and stamp.read_text().startswith(wanted)):
+        install.set_up(ENVIRONMENT, ["-e", f"{ROOT}{extras}"], Terminal())
         stamp.write_text(wanted)
     return python
 
@@ -49,7 +52,7 @@ def main(arguments: list[str]) -> int:
         print(__doc__)
         return 0 if arguments[:1] in ([], ["-h"], ["--help"]) else 2
     try:
-        python = prepared_python()
+        python = prepared_python("[test]" if arguments[0] in FOR_DEVELOPERS else "")
     except processes.EngineError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

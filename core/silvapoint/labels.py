@@ -29,6 +29,6 @@ class Fuel(IntEnum):
 COMPONENT_COLOURS = {
     Component.UNUSABLE: "#b0b0b0",
     Component.LEAF: "#4daf6a",
-    Component.WOOD: "#7a3410",
+    Component.WOOD: "#b5541c",
     Component.GROUND: "#d9b86a",
 }

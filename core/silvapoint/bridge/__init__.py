@@ -4,4 +4,20 @@ This package is copied into each host's plugin. It therefore uses the standard l
 Python 3.8 alone, and imports its own modules by relative name.
 """
 
-VERSION = "0.1.0"
+from .engine import Engine, find_engine, home, recall, remember, set_up_private, use_existing
+from .processes import Cancelled, EngineError, Monitor
+from .version import VERSION
+
+__all__ = [
+    "VERSION",
+    "Cancelled",
+    "Engine",
+    "EngineError",
+    "Monitor",
+    "find_engine",
+    "home",
+    "recall",
+    "remember",
+    "set_up_private",
+    "use_existing",
+]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
-from . import VERSION
 from .install import UNFINISHED, set_up
 from .processes import EngineError, Monitor, answer, python_command, run
 from .pythons import interpreter_in
+from .version import VERSION
 
 _EVENT = '{"event"'
 

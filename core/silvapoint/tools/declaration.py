@@ -7,7 +7,7 @@ declarations, and a call from any of them is checked against the same bounds.
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -94,6 +94,11 @@ class Tool:
     help: str
     parameters: list[Parameter]
     run: Callable[..., Any]  # also takes ``progress``; its result prints as a summary
+
+    def declaration(self) -> dict[str, Any]:
+        """As JSON values, for plugins to build their dialogs from before an engine exists."""
+        parameters = [asdict(parameter) for parameter in self.parameters]
+        return {"label": self.label, "help": self.help, "parameters": parameters}
 
 
 TOOLS: dict[str, Tool] = {}

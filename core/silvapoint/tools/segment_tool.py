@@ -19,7 +19,9 @@ from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, given_paths, 
 if TYPE_CHECKING:
     from silvapoint.woodleaf.segmentation import Segmentation, Settings
 
-GROUND_CLASS, UNCLASSIFIED, NOISE_CLASSES = 2, (0, 1), (7, 18)
+GROUND_CLASS, UNCLASSIFIED = 2, (0, 1)
+# Low and high noise, and the withheld flag as LAS and CloudCompare name it.
+UNUSABLE_CODES = {"classification": (7, 18), "withheld": (1,), "withheld_flag": (1,)}
 UNITS = ("auto", *METRES_PER)
 
 
@@ -48,11 +50,12 @@ class _Job:
     def label(self, cloud: Cloud, progress: Progress) -> "Segmentation":
         from silvapoint.woodleaf.segmentation import segment_points
 
-        classes, withheld = cloud.get("classification"), cloud.get("withheld")
+        classes = cloud.get("classification")
         known = classes == GROUND_CLASS if classes is not None and self.use_classes else None
-        excluded = None if classes is None else np.isin(classes, NOISE_CLASSES)
-        if excluded is not None and withheld is not None:
-            excluded |= withheld == 1
+        excluded = np.zeros(len(cloud), bool)
+        for name, codes in UNUSABLE_CODES.items():
+            if (values := cloud.get(name)) is not None:
+                excluded |= np.isin(values, codes)
         xyz = in_metres(cloud.xyz, cloud.frame, *self.units)
         return segment_points(xyz, self.settings, known, excluded, progress)
 
@@ -74,7 +77,9 @@ class _Job:
         if self.classify_ground:
             classes = cloud.get("classification")
             classes = np.zeros(len(cloud), np.uint8) if classes is None else classes.copy()
-            classes[(result.component == Component.GROUND) & np.isin(classes, UNCLASSIFIED)] = 2
+            classes[(result.component == Component.GROUND) & np.isin(classes, UNCLASSIFIED)] = (
+                GROUND_CLASS
+            )
             fields["classification"] = classes
         return cloud.with_fields(fields)
 
@@ -143,7 +148,7 @@ def segment(
     ] = None,
     *,
     model: Annotated[
-        PathLike, Parameter("text", "Model", "'default' or a model file.", advanced=True)
+        PathLike, Parameter("file", "Model", "'default' or a model file.", advanced=True)
     ] = "default",
     ground: Annotated[
         str,

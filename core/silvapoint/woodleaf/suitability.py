@@ -70,6 +70,6 @@ def _seen_from_above(column: np.ndarray, height: np.ndarray) -> bool:
     top = np.zeros(column.max() + 1, np.float32)
     np.maximum.at(top, column, height)
     forest = (top > 8)[column] & (height > 2)
-    if np.count_nonzero(top > 8) < 150 or not forest.any():
+    if np.count_nonzero(top > 8) < 100 or not forest.any():
         return False
-    return bool(np.median(height[forest] / top[column[forest]]) > 0.72)
+    return bool(np.median(height[forest] / top[column[forest]]) > 0.68)

@@ -1,0 +1,117 @@
+"""The menu's actions: take the selection, ask for options, run a job, show the result."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from pathlib import Path
+from typing import Any, Callable, Sequence
+
+import pycc
+
+from . import clouds, forms, jobs, messages, window
+from .bundle import TOOLS, bridge, options_of
+from .engine_settings import TITLE, engine_settings, ready_engine
+from .qt import binding
+
+_SPLIT = "Split into wood, leaf and ground clouds"
+
+
+def guarded(action: Callable[[], None]) -> Callable[[], None]:
+    """``action``, with any failure as one message. The host would show a traceback."""
+
+    def run() -> None:
+        try:
+            action()
+        except bridge.Cancelled:
+            window.log("Cancelled.")
+        except (bridge.EngineError, OSError) as error:
+            pycc.ccLog.Error(f"Silvapoint: {error}".replace("<", "‹"))  # noqa: RUF001
+        except Exception as error:
+            window.log(traceback.format_exc())
+            pycc.ccLog.Error(f"Silvapoint failed: {error!r}. The console has the details.")
+
+    return run
+
+
+def _options(tool: str, fields: Sequence[str] = (), **suggested: Any) -> dict[str, Any]:
+    """The user's options, remembered for next time; or the defaults where there is no Qt."""
+    declared = options_of(tool)
+    defaults = {**{option["name"]: option["default"] for option in declared}, **suggested}
+    qt = binding()
+    if qt is None:
+        return defaults
+    saved = bridge.recall(f"cloudcompare-{tool}")
+    values = {name: saved.get(name, default) for name, default in defaults.items()}
+    for option in declared:
+        if option["kind"] == "field" and values[option["name"]] not in fields:
+            values[option["name"]] = defaults[option["name"]]
+    chosen = forms.ask(qt, tool, values, defaults, fields)
+    if chosen is None:
+        raise bridge.Cancelled
+    bridge.remember(f"cloudcompare-{tool}", {n: v for n, v in chosen.items() if v != defaults[n]})
+    return chosen
+
+
+def separate() -> None:
+    selection, engine = window.selected_clouds(), ready_engine()
+    options = _options("segment")
+    with window.waiting(TOOLS["segment"]["label"]) as monitor:
+        window.log(jobs.separate(selection, options, engine, monitor))
+
+
+def split() -> None:
+    selection = window.selected_clouds()
+    with window.waiting(_SPLIT) as monitor:
+        pieces = [jobs.split(cloud, monitor) for cloud in selection]
+    for cloud, parts in zip(selection, pieces):
+        window.add_group(f"{cloud.getName()} - components", list(parts.values()))
+        cloud.setEnabled(False)  # or it would cover its parts
+    window.refresh()
+
+
+def _likely_truth(cloud: pycc.ccPointCloud, fields: Sequence[str], predicted: str) -> str:
+    others = [name for name in fields if name != predicted and not name.endswith("wood_prob")]
+    if not others:
+        raise bridge.EngineError(
+            f"'{cloud.getName()}' has no scalar field of true labels to compare with, or none "
+            "that all selected clouds share."
+        )
+    displayed = clouds.displayed_field(cloud)
+    named = [
+        name for name in others if name.lower() in ("wood", "truth", "true_component", "label")
+    ]
+    if displayed and displayed in others:
+        return displayed
+    if not named and len(others) > 1 and binding() is None:
+        raise bridge.EngineError("Display the scalar field with the true labels, then try again.")
+    return (named or others)[0]
+
+
+def evaluate() -> None:
+    selection = window.selected_clouds()
+    first, *rest = (clouds.field_names(cloud) for cloud in selection)
+    fields = [name for name in first if all(name in own for own in rest)]
+    predicted = [jobs.label_field(cloud) for cloud in selection][0]  # noqa: RUF015
+    truth, engine = _likely_truth(selection[0], fields, predicted), ready_engine()
+    folder = bridge.home() / "reports"
+    report = str(folder / time.strftime("evaluation-%Y%m%d-%H%M%S.html"))
+    options = _options(
+        "evaluate", fields, truth_field=truth, predicted_field=predicted, output=report
+    )
+    options["output"] = str(folder / Path(options["output"]).expanduser().with_suffix(".html"))
+    with window.waiting(TOOLS["evaluate"]["label"]) as monitor:
+        tables = jobs.evaluate(selection, options, engine, monitor)
+    window.log(tables)
+    qt, text = binding(), f"Labels compared with the field '{options['truth_field']}'."
+    if qt and messages.choose(qt, TOOLS["evaluate"]["label"], text, ["Open report"], tables):
+        messages.open_in_browser(qt, options["output"])
+
+
+# Name, action and icon.
+MENU = [
+    (TOOLS["segment"]["label"], separate, "separate"),
+    (_SPLIT, split, "split"),
+    ("Evaluate against a scalar field", evaluate, "evaluate"),
+    (TITLE, engine_settings, "engine"),
+]

@@ -1,0 +1,161 @@
+"""The work behind the menu and the batch script. Nothing here needs a window."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, Iterator, Sequence
+
+import numpy as np
+import pycc
+
+from . import clouds
+from .bundle import TOOLS, bridge
+
+# The fields that `segment` adds, and the colour scale of each.
+_RESULTS = {"component": "component", "wood_prob": "wood_prob", "height_above_ground": ""}
+_PARTS = {"wood": 1, "leaf": 0, "ground": 2, "unusable": -1}
+
+
+def _plain(name: str) -> str:
+    """As the engine compares field names."""
+    return re.sub("^scalar_", "", name.strip().lower().replace(" ", "_"))
+
+
+class _Exchange:
+    """Clouds as files in a scratch folder, and the engine's words about those files."""
+
+    def __init__(self, folder: Path, engine: bridge.Engine, monitor: bridge.Monitor) -> None:
+        self.inputs, self.outputs = folder / "in", folder / "out"
+        self.inputs.mkdir()
+        self.engine, self.monitor = engine, monitor
+        self.files: list[Path] = []
+
+    def send(self, cloud: pycc.ccPointCloud, wanted: Sequence[str]) -> None:
+        """Write ``cloud``, with those of the ``wanted`` fields that it has in any spelling."""
+        clouds.require_points(cloud)
+        if self.monitor.cancelled():
+            raise bridge.Cancelled
+        plain = {_plain(name) for name in wanted} - set("xyz")
+        names = [name for name in clouds.field_names(cloud) if _plain(name) in plain]
+        stem = re.sub(r"[^\w -]", "_", cloud.getName())[:60].strip() or "cloud"
+        if stem.lower() in {file.stem.lower() for file in self.files}:
+            stem += f" ({len(self.files) + 1})"
+        self.files.append(self.inputs / f"{stem}.npy")
+        np.save(self.files[-1], clouds.as_records(cloud, names))
+
+    def run(self, tool: str, arguments: dict[str, Any]) -> str:
+        try:
+            return self._reworded(self.engine.run(tool, arguments, self.monitor), tool)
+        except bridge.EngineError as error:
+            raise bridge.EngineError(self._reworded(str(error), tool)) from None
+
+    def _reworded(self, text: str, tool: str) -> str:
+        """Speak of clouds and of the dialog's labels, not of files and parameter names."""
+        for file in self.files:
+            for spelling in (file, self.outputs / file.name):
+                text = text.replace(str(spelling), file.stem)
+            text = text.replace(file.name, file.stem + " " * 4)  # tables stay aligned
+        for parameter in TOOLS[tool]["parameters"]:
+            text = text.replace(f" ('{parameter['name']}')", "")
+            text = text.replace(f"'{parameter['name']}'", f"'{parameter['label']}'")
+        return text.replace("files failed", "clouds failed").replace("were written", "were done")
+
+
+@contextlib.contextmanager
+def _exchange(engine: bridge.Engine, monitor: bridge.Monitor) -> Iterator[_Exchange]:
+    with tempfile.TemporaryDirectory(prefix="silvapoint-") as folder:
+        yield _Exchange(Path(folder), engine, monitor)
+
+
+def _apply_labels(cloud: pycc.ccPointCloud, file: Path, results: dict[str, str]) -> None:
+    """Put the fields of ``file`` that ``results`` names on ``cloud``, and show the first."""
+    records = np.load(file)
+    spelled = {_plain(name): name for name in records.dtype.names}
+    for name, colours in results.items():
+        clouds.write_field(cloud, spelled[_plain(name)], records[spelled[_plain(name)]], colours)
+    clouds.show_field(cloud, spelled[_plain(next(iter(results)))])
+
+
+def separate(
+    selection: Sequence[pycc.ccPointCloud],
+    options: dict[str, Any],
+    engine: bridge.Engine,
+    monitor: bridge.Monitor,
+) -> str:
+    """Label each cloud. If one fails the others get their labels; after Cancel none do."""
+    prefix = options.get("field_prefix", "")
+    results = {prefix + name: colours for name, colours in _RESULTS.items()}
+    if not options.get("add_height"):
+        del results[prefix + "height_above_ground"]
+    if options.get("classify_ground"):
+        results["classification"] = ""
+    with _exchange(engine, monitor) as exchange:
+        for cloud in selection:
+            # Existing fields of the results' names go too: the engine knows which it may replace.
+            exchange.send(cloud, ["classification", "withheld", "withheld_flag", *results])
+        failure = None
+        try:
+            files = {"inputs": exchange.files, "output": exchange.outputs}
+            summary = exchange.run("segment", {**options, **files})
+        except bridge.EngineError as error:
+            failure = error
+        for cloud, file in zip(selection, exchange.files):
+            if (exchange.outputs / file.name).exists():
+                _apply_labels(cloud, exchange.outputs / file.name, results)
+    if failure:
+        raise failure
+    return summary
+
+
+def label_field(cloud: pycc.ccPointCloud) -> str:
+    """The cloud's ``component`` field: the one on display if it has several."""
+    names = clouds.field_names(cloud)
+    plain = {_plain(name) for name in names}
+    found = [
+        name
+        for name in names
+        if _plain(name).endswith("component") and _plain(name)[:-9] + "wood_prob" in plain
+    ] or [name for name in names if _plain(name) == "component"]
+    if not found:
+        raise bridge.EngineError(
+            f"The cloud '{cloud.getName()}' has no labels yet. "
+            f"Run '{TOOLS['segment']['label']}' on it first."
+        )
+    displayed = clouds.displayed_field(cloud)
+    return displayed if displayed and displayed in found else found[0]
+
+
+def split(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.ccPointCloud]:
+    """New clouds by component name. Together they hold every point."""
+    name = label_field(cloud)
+    component = np.nan_to_num(clouds.read_field(cloud, name), nan=-1)
+    if not np.isin(component, list(_PARTS.values())).all():
+        raise bridge.EngineError(
+            f"The field '{name}' of '{cloud.getName()}' has values other than 0 leaf, 1 wood, "
+            "2 ground and -1 unusable."
+        )
+    parts = {}
+    for number, (kind, code) in enumerate(_PARTS.items()):
+        monitor.report(number / len(_PARTS), f"{cloud.getName()}: {kind}")
+        if (component == code).any():
+            parts[kind] = clouds.part_of(cloud, component == code, monitor)
+            parts[kind].setName(f"{cloud.getName()} - {kind}")
+            clouds.show_field(parts[kind], name)
+    return parts
+
+
+def evaluate(
+    selection: Sequence[pycc.ccPointCloud],
+    options: dict[str, Any],
+    engine: bridge.Engine,
+    monitor: bridge.Monitor,
+) -> str:
+    """The tables of figures. The report goes to ``options["output"]``."""
+    wanted = [options["truth_field"], options["predicted_field"]]
+    with _exchange(engine, monitor) as exchange:
+        for cloud in selection:
+            exchange.send(cloud, wanted)
+        return exchange.run("evaluate", {**options, "predicted": exchange.files})
