@@ -1,6 +1,9 @@
 import os
 import subprocess
 import sys
+import sysconfig
+import tempfile
+import venv
 from pathlib import Path
 
 import hypothesis
@@ -46,6 +49,43 @@ def tree_labels(tree):
 @pytest.fixture(scope="session")
 def plot_labels(plot):
     return silvapoint.segment(plot)
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """The engine's wheel, the CloudCompare ZIP and the plugin's wheel."""
+    from release.package import package
+
+    return package(tmp_path_factory.mktemp("dist"))
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A new user's Silvapoint folder. It and the temporary folder have non-ASCII names."""
+    user = tmp_path / "forêt 森林"
+    (user / "tmp").mkdir(parents=True)
+    monkeypatch.setenv("SILVAPOINT_HOME", str(user / "silvapoint"))
+    monkeypatch.delenv("SILVAPOINT_ENGINE", raising=False)
+    monkeypatch.setattr(tempfile, "tempdir", str(user / "tmp"))
+    return user / "silvapoint"
+
+
+@pytest.fixture
+def stub_engine(tmp_path, home, monkeypatch):
+    """Make the engine a real environment whose tool server is the given code."""
+
+    def install(code="", version=silvapoint.__version__):
+        environment = tmp_path / "stub"
+        venv.create(environment)
+        paths = {"base": environment, "platbase": environment}
+        package = Path(sysconfig.get_path("purelib", "venv", paths), "silvapoint")
+        (package / "tools").mkdir(parents=True)
+        (package / "__init__.py").write_text(f"__version__ = '{version}'")
+        (package / "tools" / "serve.py").write_text(code, encoding="utf-8")
+        monkeypatch.setenv("SILVAPOINT_ENGINE", str(environment))
+        return environment
+
+    return install
 
 
 @pytest.fixture

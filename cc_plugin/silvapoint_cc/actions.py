@@ -49,7 +49,11 @@ def _options(tool: str, fields: Sequence[str] = (), **suggested: Any) -> dict[st
     chosen = forms.ask(qt, tool, values, defaults, fields)
     if chosen is None:
         raise bridge.Cancelled
-    bridge.remember(f"cloudcompare-{tool}", {n: v for n, v in chosen.items() if v != defaults[n]})
+    # An output is not remembered, or the next run would overwrite it.
+    kept = [option["name"] for option in declared if option["kind"] != "output"]
+    bridge.remember(
+        f"cloudcompare-{tool}", {n: chosen[n] for n in kept if chosen[n] != defaults[n]}
+    )
     return chosen
 
 

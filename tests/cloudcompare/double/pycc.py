@@ -210,7 +210,9 @@ class ccPythonInstance:
     def setSelectedInDB(self, obj, selected):
         self._selected = [own for own in self._selected if own is not obj] + [obj] * selected
 
-    def addToDB(self, obj, updateZoom=False, autoExpandDBTree=True, checkDimensions=False, autoRedraw=True):
+    def addToDB(
+        self, obj, updateZoom=False, autoExpandDBTree=True, checkDimensions=False, autoRedraw=True
+    ):
         self._entities.append(obj)
 
     def dbRootObject(self):
