@@ -1,11 +1,10 @@
 """Compare the ground filter with a cloth simulation filter (``pip install csf-3dfin``)."""
 
-import os
 import time
-from pathlib import Path
 
 import CSF_3DFin
 import numpy as np
+from measure import data_folder
 
 from silvapoint.io import read_cloud
 from silvapoint.labels import Fuel
@@ -14,7 +13,7 @@ from silvapoint.simulation.scanner import Scanner, scan
 from silvapoint.terrain import find_ground
 from silvapoint_models.voxels import voxelise
 
-DATA = Path(os.environ["SILVAPOINT_DATA"]) / "terrestrial"
+DATA = data_folder() / "terrestrial"
 WITHOUT_GROUND = [
     *(DATA / "plots" / f"{n}.laz" for n in ("treeiso_lpine1", "treels_square", "hedgerow_alder")),
     *(
@@ -33,7 +32,8 @@ def ours(xyz):
 
 def cloth(xyz):
     simulation = CSF_3DFin.CSF()
-    simulation.params.cloth_resolution, simulation.params.class_threshold = 0.5, 0.1
+    simulation.params.cloth_resolution, simulation.params.class_threshold = 0.25, 0.1
+    simulation.params.rigidness = 1  # its setting for steep ground
     simulation.params.smooth_slope, simulation.params.verbose = True, False
     simulation.set_point_cloud(xyz - xyz.min(axis=0))
     is_ground = np.zeros(len(xyz), bool)
@@ -70,6 +70,12 @@ def main():
             f"{len(bare)} real clouds without ground: mean {np.mean(false):.2%}, "
             f"worst {max(false):.2%}"
         )
+    cloud = read_cloud(DATA / "plots/spanner_mls_sparse.laz")
+    voxels, voxel = voxelise(cloud.xyz)
+    height = find_ground(voxels.xyz).height[voxel][cloud.fields["classification"] == 2]
+    print(
+        f"spanner_mls_sparse: {np.mean(np.abs(height) < 0.3):.1%} of class 2 within 0.3 m of ours"
+    )
 
 
 if __name__ == "__main__":

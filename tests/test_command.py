@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import silvapoint
+from release.reference import PAGE, reference
 from silvapoint import read_cloud, write_cloud
 
 ROOT = Path(__file__).parents[1]
@@ -78,3 +79,7 @@ def test_imports_run_one_way():
     linter = Path(sys.executable).with_name("lint-imports")
     done = subprocess.run([linter, "--no-cache"], cwd=ROOT, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout
+
+
+def test_the_reference_page_is_current():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "run python -m release.reference"

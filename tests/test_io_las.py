@@ -4,8 +4,8 @@ import laspy
 import numpy as np
 import pyproj
 import pytest
-
 from samples import add_geo_keys, las_of, random_las
+
 from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.io import Cloud
 from silvapoint.io.units import in_metres

@@ -86,6 +86,7 @@ def test_feet_in_the_header(tmp_path):
         ("1 2\n4 5 6\n7 8 9\n", "line 1 has 2 values"),
         ("1 2 3\n4 5 6\n7 8 9 10\n", "line 3 has 4 values"),
         ("x,y,z\n1,2,3\n4,five,6\n7,8,9\n", "Line 3 has 'five'"),
+        ("x,y,z\n#REF!,2,3\n4,5,6\n7,8,9\n", "Line 2 has"),
         ("5\n1 2 3\n4 5 6\n", "5 points, but holds 2"),
         ("x,y,z\n1,5,2,5,3,5\n", "semicolons"),
         ("id,lat,lon,depth\n1,2,3,4\n", "which columns"),

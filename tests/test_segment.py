@@ -4,8 +4,8 @@ import pyproj
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from samples import iou, las_of
+
 from silvapoint import SilvapointError, read_cloud, segment, write_cloud
 from silvapoint.io import Cloud
 from silvapoint.woodleaf import tiles

@@ -1,6 +1,8 @@
 """Read small tables that people keep in spreadsheets."""
 
 import csv
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from silvapoint.errors import SilvapointError
@@ -27,3 +29,12 @@ def read_table(path: Path, key: str) -> list[dict[str, str]]:
         except (OSError, csv.Error) as error:
             raise SilvapointError(f"Cannot read it as a table ({error}).") from error
         raise SilvapointError(f"It has no column '{key}'. Save it as UTF-8 CSV with that heading.")
+
+
+def unify_spelling(labels: Iterable[str]) -> list[str]:
+    """``labels`` without outer spaces, and in their commonest spelling where only case differs."""
+    stripped = [label.strip() for label in labels]
+    spelling: dict[str, str] = {}
+    for label, _ in Counter(stripped).most_common():
+        spelling.setdefault(label.casefold(), label)
+    return [spelling[label.casefold()] for label in stripped]

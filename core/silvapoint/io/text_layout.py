@@ -49,7 +49,8 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "//"))
+    """Not a spreadsheet's error value, such as #N/A or #REF!, which stands for a broken point."""
+    return bool(re.match(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))", line))
 
 
 def is_number(cell: str, decimal: str) -> bool:
@@ -114,7 +115,9 @@ def _without_points(lines: list[str]) -> TextLayout:
         names = split(filled[0], separator)
         if found := _find_axes(names):
             return TextLayout(separator, ".", len(lines), names, *found, None)
-    raise SilvapointError("No row of x, y and z numbers was found in its first lines.")
+    raise SilvapointError(
+        "No row of x, y and z numbers was found in its first lines. Numbers must not have thousands separators."
+    )
 
 
 def sniff(lines: list[str], suffix: str) -> TextLayout:
@@ -133,7 +136,7 @@ def sniff(lines: list[str], suffix: str) -> TextLayout:
         # A damaged first row must count as a point, to be reported and not skipped.
         numbers = _numbers(row, decimal)
         starts_alike = _numbers(row[:1], decimal) == _numbers(full[-1][:1], decimal)
-        return starts_alike and numbers >= 2
+        return numbers >= 2 and (starts_alike or len(row) == width)
 
     first = next(k for k, row in enumerate(rows) if is_point(row))
     counts = [row[0] for row in rows[:first] if sum(map(bool, row)) == 1 and row[0].isdecimal()]

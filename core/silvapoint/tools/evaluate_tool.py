@@ -15,7 +15,7 @@ from silvapoint.evaluation.tables import tables_of
 from silvapoint.io import READABLE, Cloud, read_cloud
 from silvapoint.io.cloud import plain_name
 from silvapoint.io.files import concerning, protect_inputs, whole_file
-from silvapoint.io.tables import read_table
+from silvapoint.io.tables import read_table, unify_spelling
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
 from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory
@@ -77,7 +77,10 @@ def _groups(files: list[Path], table: Path | None) -> dict[str, list[str]]:
     if missing := [file.name for file in files if bare(file.name) not in rows]:
         raise SilvapointError(f"{table} has no row for {', '.join(missing)}.")
     own = [rows[bare(file.name)] for file in files]
-    return {kind: [row[kind] or "(none)" for row in own] for kind in (own[0] if own else ())}
+    return {
+        kind: unify_spelling(row[kind] or "(none)" for row in own)
+        for kind in (own[0] if own else ())
+    }
 
 
 @tool("Evaluate wood-leaf labels")

@@ -6,6 +6,8 @@ import sys
 
 
 def prepare_process() -> None:
+    # A name that the console cannot show must not end the run.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # Unwind when asked to stop, so that half-written files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make a great many objects and next to no garbage.

@@ -8,7 +8,7 @@ import numpy as np
 from silvapoint_models.voxels import bounds
 
 BUFFER = 3.0  # metres of context round a tile
-MOST_VOXELS = 2_500_000  # in a tile with its buffer: about 1.3 GiB
+MOST_VOXELS = 2_000_000  # in a tile with its buffer: about 1.5 GiB
 SMALLEST_SIDE = 2.0
 
 
