@@ -30,7 +30,7 @@ def reference() -> str:
     parts = [_INTRODUCTION]
     for tool in TOOLS.values():
         table = ["| Option | Default | Meaning |", "|---|---|---|", *map(_row, tool.parameters)]
-        parts.append(f"## {tool.name}\n\n{tool.help}\n\n" + "\n".join(table) + "\n")
+        parts.append(f"## {tool.command}\n\n{tool.help}\n\n" + "\n".join(table) + "\n")
     return "\n".join(parts)
 
 

@@ -30,6 +30,19 @@ def scans(data):
 
 
 @pytest.fixture(scope="session")
+def airborne(data):
+    return data / "airborne"
+
+
+@pytest.fixture(scope="session")
+def landscape(tmp_path_factory):
+    """A simulated landscape of 16 stands, in four tiles that are 200 m wide."""
+    folder = tmp_path_factory.mktemp("landscape")
+    silvapoint.species_example(output=folder, stands=4, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def tree():
     """A simulated tree of some 40,000 points."""
     return silvapoint.simulate(seed=101, scene="tree", form="oak", spacing=0.03).cloud

@@ -11,7 +11,20 @@ from silvapoint.errors import SilvapointError
 
 if TYPE_CHECKING:
     from silvapoint.io import read_cloud, write_cloud
-    from silvapoint.tools import evaluate, segment, simulate
+    from silvapoint.tools import (
+        evaluate,
+        segment,
+        simulate,
+        species_assess,
+        species_classify,
+        species_colour,
+        species_dataset,
+        species_example,
+        species_grid,
+        species_pureforest,
+        species_summarise,
+        species_train,
+    )
 
 __all__ = [
     "SilvapointError",
@@ -20,6 +33,15 @@ __all__ = [
     "read_cloud",
     "segment",
     "simulate",
+    "species_assess",
+    "species_classify",
+    "species_colour",
+    "species_dataset",
+    "species_example",
+    "species_grid",
+    "species_pureforest",
+    "species_summarise",
+    "species_train",
     "write_cloud",
 ]
 

@@ -77,10 +77,11 @@ def _describe(
 def describe(xyz: np.ndarray, neighbours: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
     """Features (M, 16) of roughly unit scale, and one over each neighbourhood's spread (M,).
 
-    The features are the eigenvalue shares, verticality, spread against the voxel ``size``,
-    crowding, the voxel's offset from its neighbours, and the orientation of their covariance.
+    ``neighbours`` (M, K) are those of the first M of ``xyz``. The features are the eigenvalue
+    shares, verticality, spread against the voxel ``size``, crowding, the voxel's offset from its
+    neighbours, and the orientation of their covariance.
     """
-    features = np.empty((len(xyz), SHAPE_FEATURES), np.float32)
-    zoom = np.empty(len(xyz), np.float32)
-    over_rows(_describe, len(xyz), xyz, neighbours, size, features, zoom, chunk=8192)
+    features = np.empty((len(neighbours), SHAPE_FEATURES), np.float32)
+    zoom = np.empty(len(neighbours), np.float32)
+    over_rows(_describe, len(neighbours), xyz, neighbours, size, features, zoom, chunk=8192)
     return features, zoom

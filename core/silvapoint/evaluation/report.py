@@ -3,11 +3,10 @@
 from base64 import b64encode
 from collections.abc import Sequence
 
-import jinja2
 from matplotlib.figure import Figure
 
-from silvapoint.bridge import VERSION
 from silvapoint.evaluation.comparison import Comparison, Evaluation
+from silvapoint.evaluation.pages import render_page
 from silvapoint.evaluation.pictures import accuracy_charts, error_view, png
 from silvapoint.evaluation.tables import tables_of
 
@@ -23,13 +22,11 @@ def render_report(evaluation: Evaluation, files: Sequence[Comparison], truth: st
     scores = evaluation.files.scores
     scored = [file for file in files if scores[file.name].points]
     worst = sorted(scored, key=lambda file: scores[file.name].miou or 0)[:MOST_VIEWS]
-    loader = jinja2.PackageLoader("silvapoint.evaluation", ".")
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
-    return template.render(
+    return render_page(
+        "silvapoint.evaluation",
         evaluation=evaluation,
         truth=truth,
         tables=tables_of(evaluation),
         charts=_embedded(accuracy_charts(evaluation)),
         views={file.name: _embedded(error_view(file.sample)) for file in worst},
-        version=VERSION,
     )

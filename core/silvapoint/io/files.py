@@ -1,5 +1,6 @@
 """Find input files, and make output files appear whole or not at all."""
 
+import shutil
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,22 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """As ``whole_file``, for a folder that is new or empty."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise SilvapointError(f"The output {path} must be a new or empty folder.")
+    with whole_file(path.resolve()) as scratch:
+        scratch.mkdir()
+        try:
+            yield scratch
+            if path.exists():
+                path.rmdir()
+        except BaseException:
+            shutil.rmtree(scratch)
+            raise
+
+
+@contextmanager
 def concerning(path: Path | None) -> Iterator[None]:
     """Begin the message of any ``SilvapointError`` with the file that it is about."""
     try:
@@ -32,6 +49,24 @@ def concerning(path: Path | None) -> Iterator[None]:
         if path is None:
             raise
         raise SilvapointError(f"{path}: {error}") from error
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a decoder raises into one message about the file."""
+    with concerning(path):
+        try:
+            if not path.stat().st_size:
+                raise SilvapointError("The file is empty (0 bytes).")
+            yield
+        except OSError as error:
+            raise SilvapointError(f"Cannot read it: {error.strerror or error}.") from error
+        except (SilvapointError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+            raise
+        except BaseException as error:  # the LAZ decoder's panics are not Exceptions
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            kind = path.suffix[1:].upper()
+            raise SilvapointError(f"It is damaged, cut short or not {kind} ({cause}).") from error
 
 
 def expand(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
@@ -59,7 +94,11 @@ def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
         return status.st_dev, status.st_ino or path.resolve()  # some network drives number no files
 
     read = {identity(path) for path in inputs if path.exists()}
+    taken: set[Path] = set()
     for output in outputs:
+        if output.resolve() in taken:
+            raise SilvapointError(f"Two outputs would both be written to {output}. Rename one.")
+        taken.add(output.resolve())
         if output.is_dir():
             raise SilvapointError(f"The output {output} is a folder. Give a file name.")
         if output.exists() and identity(output) in read:

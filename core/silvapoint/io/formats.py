@@ -6,7 +6,7 @@ from typing import Any
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud
-from silvapoint.io.files import concerning, whole_file
+from silvapoint.io.files import concerning, reading, whole_file
 
 # Modules are imported on use, since each brings a library that takes time to load.
 _TEXT = (".xyz", ".txt", ".csv", ".asc", ".pts")
@@ -37,20 +37,8 @@ def _module(path: Path, modules: dict[str, str], verb: str) -> Any:
 def read_cloud(path: str | Path) -> Cloud:
     """Every point of a file, in order, with all its fields. A damaged file raises."""
     path = Path(path)
-    with concerning(path):
-        reader = _module(path, READABLE, "read")
-        try:
-            if not path.stat().st_size:
-                raise SilvapointError("The file is empty (0 bytes).")
-            return reader.read(path)
-        except OSError as error:
-            raise SilvapointError(f"Cannot read it: {error.strerror or error}.") from error
-        except (SilvapointError, MemoryError, KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # the LAZ decoder's panics are not Exceptions
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            kind = path.suffix[1:].upper()
-            raise SilvapointError(f"It is damaged, cut short or not {kind} ({cause}).") from error
+    with reading(path):
+        return _module(path, READABLE, "read").read(path)
 
 
 def check_writable(path: Path, cloud: Cloud | None = None) -> None:

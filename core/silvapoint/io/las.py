@@ -2,8 +2,10 @@
 
 import struct
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import laspy
 import numpy as np
@@ -37,7 +39,7 @@ class _Fields(Mapping[str, np.ndarray]):
         return len(self._names)
 
 
-def _frame(header: laspy.LasHeader) -> Frame:
+def frame_of(header: laspy.LasHeader) -> Frame:
     """The CRS and units. laspy overlooks the GeoTIFF keys for heights and for units."""
     try:
         crs = header.parse_crs()
@@ -105,16 +107,31 @@ def _check_decoded(header: laspy.LasHeader, xyz: np.ndarray) -> None:
         )
 
 
-def read(path: Path) -> Cloud:
+@contextmanager
+def open_las(path: Path, selection: Any = None) -> Iterator[laspy.LasReader]:
+    """A reader whose header has been checked against the file. ``selection`` limits decoding."""
     _check_record_counts(path)
-    with laspy.open(path) as reader:
+    selection = laspy.DecompressionSelection.all() if selection is None else selection
+    with laspy.open(path, decompression_selection=selection) as reader:
         _check_point_count(reader.header, path.stat().st_size)
         if not (np.isfinite(reader.header.scales) & (reader.header.scales != 0)).all():
             raise SilvapointError(f"It is damaged: its scales are {reader.header.scales}.")
-        las = reader.read()
-    xyz = np.empty((len(las.points), 3))
+        yield reader
+
+
+def coordinates(header: laspy.LasHeader, points: Any) -> np.ndarray:
+    """The positions (N, 3) of point records, in the file's units."""
+    xyz = np.empty((len(points), 3))
     for axis, name in enumerate("XYZ"):
-        xyz[:, axis] = las[name] * las.header.scales[axis] + las.header.offsets[axis]
-    if las.header.are_points_compressed:
-        _check_decoded(las.header, xyz)
-    return Cloud(xyz, _Fields(las), frame=_frame(las.header), las=las)
+        xyz[:, axis] = points[name] * header.scales[axis] + header.offsets[axis]
+    if header.are_points_compressed:
+        _check_decoded(header, xyz)
+    return xyz
+
+
+def read(path: Path) -> Cloud:
+    with open_las(path) as reader:
+        las = reader.read()
+    return Cloud(
+        coordinates(las.header, las.points), _Fields(las), frame=frame_of(las.header), las=las
+    )

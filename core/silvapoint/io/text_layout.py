@@ -116,7 +116,8 @@ def _without_points(lines: list[str]) -> TextLayout:
         if found := _find_axes(names):
             return TextLayout(separator, ".", len(lines), names, *found, None)
     raise SilvapointError(
-        "No row of x, y and z numbers was found in its first lines. Numbers must not have thousands separators."
+        "No row of x, y and z numbers was found in its first lines. Numbers must not have "
+        "thousands separators."
     )
 
 

@@ -1,22 +1,18 @@
-"""A model is one safetensors file: weights, and metadata that says how to use them."""
+"""Save and load wood-leaf models."""
 
-import json
 from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.files import whole_file
+from silvapoint.io.models import opened_model, write_model
 from silvapoint_models.voxel_unet import Layout, initial_weights
 from silvapoint_models.voxels import FINEST_VOXEL
 
-FORMAT_VERSION = 1
 ARCHITECTURE = "voxel-unet"
-_KEY = "silvapoint"
 _WIDEST, _MOST_BLOCKS, _DEEPEST = 1024, 16, 10
 
 
@@ -29,15 +25,13 @@ class Model:
 
 def save_model(path: Path, model: Model) -> None:
     description = {
-        "format_version": FORMAT_VERSION,
         "architecture": ARCHITECTURE,
         "layout": asdict(model.layout),
         "classes": ["leaf", "wood"],
         "inputs": {"fields": ["x", "y", "z"], "unit": "m", "finest_voxel": FINEST_VOXEL},
         "provenance": model.provenance,
     }
-    with whole_file(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(model.weights, {_KEY: json.dumps(description)}))
+    write_model(path, description, model.weights)
 
 
 def _checked(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Model:
@@ -59,17 +53,5 @@ def load_model(name: str | Path) -> Model:
     path = Path(str(shipped if name == "default" else name))
     if not path.is_file():
         raise SilvapointError(f"There is no model '{name}'. Give 'default' or a .safetensors file.")
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            if _KEY not in (file.metadata() or {}):
-                raise SilvapointError(f"{path} holds weights, but not those of a Silvapoint model.")
-            description = json.loads(file.metadata()[_KEY])
-            version, architecture = description["format_version"], description["architecture"]
-            if version > FORMAT_VERSION or architecture != ARCHITECTURE:
-                raise SilvapointError(
-                    f"{path} is a '{architecture}' model in format {version}, which needs a "
-                    "newer Silvapoint."
-                )
-            return _checked(description, {key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
-    except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
-        raise SilvapointError(f"{path} is damaged or not a model file ({error}).") from error
+    with opened_model(path, "wood-leaf", [ARCHITECTURE]) as (description, weights):
+        return _checked(description, weights)

@@ -4,5 +4,30 @@ from silvapoint.tools.declaration import TOOLS
 from silvapoint.tools.evaluate_tool import evaluate
 from silvapoint.tools.segment_tool import segment
 from silvapoint.tools.simulate_tool import simulate
+from silvapoint.tools.species.data_tools import species_colour, species_example, species_grid
+from silvapoint.tools.species.learning_tools import (
+    species_dataset,
+    species_pureforest,
+    species_train,
+)
+from silvapoint.tools.species.mapping_tools import (
+    species_assess,
+    species_classify,
+    species_summarise,
+)
 
-__all__ = ["TOOLS", "evaluate", "segment", "simulate"]
+__all__ = [
+    "TOOLS",
+    "evaluate",
+    "segment",
+    "simulate",
+    "species_assess",
+    "species_classify",
+    "species_colour",
+    "species_dataset",
+    "species_example",
+    "species_grid",
+    "species_pureforest",
+    "species_summarise",
+    "species_train",
+]

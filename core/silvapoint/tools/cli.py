@@ -11,10 +11,10 @@ from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
 from silvapoint.progress import Progress, silent
 from silvapoint.tools import TOOLS
-from silvapoint.tools.declaration import Parameter, Tool
+from silvapoint.tools.declaration import ONE_PATH, SEVERAL_PATHS, Parameter, Tool
 from silvapoint.tools.process import prepare_process
 
-_PLACEHOLDERS = {"output": "PATH", "field": "NAME", "integer": "N"}
+_PLACEHOLDERS = dict.fromkeys(ONE_PATH + SEVERAL_PATHS, "PATH") | {"field": "NAME", "integer": "N"}
 
 
 def as_option(parameter: Parameter) -> click.Parameter:
@@ -36,6 +36,7 @@ def as_option(parameter: Parameter) -> click.Parameter:
         ["-o", flag] if parameter.kind == "output" else [flag],
         type=str,
         required=required,
+        multiple=parameter.kind in SEVERAL_PATHS,
         metavar=_PLACEHOLDERS.get(parameter.kind, parameter.kind.upper()),
         help=parameter.help + limits,
         show_default=bool(default) or default == 0,
@@ -77,13 +78,25 @@ def _as_command(tool: Tool) -> click.Command:
         help="Report progress. By default only in a terminal.",
     )
     options = [*map(as_option, tool.parameters), shown]
-    return click.Command(tool.name, None, run, options, tool.help, short_help=tool.label + ".")
+    name = tool.command.split()[-1]
+    return click.Command(name, None, run, options, tool.help, short_help=tool.label + ".")
 
 
-@click.group(commands=[_as_command(tool) for tool in TOOLS.values()])
+@click.group()
 @click.version_option(VERSION, prog_name="silvapoint")
 def commands() -> None:
     """Forest lidar on an ordinary laptop."""
+
+
+@commands.group()
+def species() -> None:
+    """Map tree species from airborne lidar and orthoimagery."""
+
+
+for declared in TOOLS.values():
+    (species if declared.command.startswith("species ") else commands).add_command(
+        _as_command(declared)
+    )
 
 
 @commands.command()

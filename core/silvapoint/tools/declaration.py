@@ -8,14 +8,35 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from silvapoint.errors import SilvapointError
 
 Kind = Literal[
-    "clouds", "file", "output", "text", "field", "codes", "choice", "integer", "number", "switch"
+    "clouds",  # files, folders or points in memory; the command's arguments
+    "tiles",  # files or folders of airborne lidar
+    "rasters",  # files or folders
+    "cloud",
+    "polygons",
+    "area",  # polygons or an extent
+    "file",
+    "folder",
+    "output",
+    "extra output",
+    "text",
+    "field",
+    "bands",
+    "crs",
+    "codes",
+    "choice",
+    "integer",
+    "number",
+    "switch",
 ]
+SEVERAL_PATHS = ("tiles", "rasters")
+ONE_PATH = ("cloud", "polygons", "file", "folder", "output", "extra output")
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Codes = Sequence[float] | float | str
@@ -38,6 +59,8 @@ class Parameter:
     bounds: tuple[float, float] | None = None
     choices: Sequence[str] = ()
     advanced: bool = False
+    suffix: str = ""  # of a file, or "/" for a folder
+    of: str = ""  # the parameter whose field or bands this one names
     # Python can return its result, but a command needs somewhere to put it.
     command_required: bool = False
     command_default: str | None = None
@@ -65,13 +88,15 @@ class Parameter:
             low, high = self.bounds
             return f"{noun} from {low:.10g} to {high:.10g} {self.unit}".rstrip()
         words = {"codes": "numbers such as 1 or 3,4", "switch": "true or false"}
-        return words.get(self.kind, "a path" if self.kind in ("file", "output") else "text")
+        return words.get(self.kind, "a path" if self.kind in ONE_PATH + SEVERAL_PATHS else "text")
 
     def _converted(self, value: Any) -> Any:
         if self.kind == "clouds":
             return value
-        if self.kind in ("file", "output"):
+        if self.kind in ONE_PATH:
             return Path(value)
+        if self.kind in SEVERAL_PATHS:
+            return [Path(own) for own in ([value] if isinstance(value, str | PathLike) else value)]
         if self.kind == "codes":
             return parse_codes(value)
         if self.bounds:
@@ -94,6 +119,10 @@ class Tool:
     help: str
     parameters: list[Parameter]
     run: Callable[..., Any]  # also takes ``progress``; its result prints as a summary
+
+    @property
+    def command(self) -> str:
+        return self.name.replace("_", " ")
 
     def declaration(self) -> dict[str, Any]:
         """As JSON values, for plugins to build their dialogs from before an engine exists."""

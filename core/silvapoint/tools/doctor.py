@@ -35,7 +35,7 @@ def _library(name: str) -> str:
 
 
 def _device() -> str:
-    from silvapoint.woodleaf.prediction import choose_device
+    from silvapoint.learning.device import choose_device
     from silvapoint_models.parallel import core_count
 
     return f"{choose_device()}, {core_count()} cores"
@@ -56,6 +56,23 @@ def _trial_run() -> str:
     return f"{accuracy:.0%} of a simulated plot labelled right"
 
 
+def _trial_map() -> str:
+    from silvapoint.tools import species_example, species_train
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "example")
+        species_example(output=folder, stands=3)
+        accuracy = species_train(
+            lidar=folder / "lidar",
+            imagery=folder / "imagery",
+            labels=folder / "simulated_training.gpkg",
+            field="species",
+            output=folder / "model.safetensors",
+        ).accuracy
+    assert accuracy is not None
+    return f"a model was trained on {accuracy.overall.patches} simulated patches"
+
+
 def examine() -> Iterator[Finding]:
     yield Finding("silvapoint", VERSION)
     yield Finding("python", f"{platform.python_version()} at {sys.executable}")
@@ -66,3 +83,4 @@ def examine() -> Iterator[Finding]:
             yield _attempt(name, lambda name=name: _library(name))  # type: ignore[misc]
     yield _attempt("device", _device)
     yield _attempt("trial run", _trial_run)
+    yield _attempt("species trial", _trial_map)

@@ -18,7 +18,7 @@ from silvapoint.io.files import concerning, protect_inputs, whole_file
 from silvapoint.io.tables import read_table, unify_spelling
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
-from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory
+from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, report_paths
 
 UNLABELLED = 255
 
@@ -98,6 +98,7 @@ def evaluate(
             "output",
             "Report",
             "The HTML report. The figures go beside it, in a .json file of the same name.",
+            suffix=".html",
             command_default="evaluation.html",
         ),
     ] = None,
@@ -145,7 +146,7 @@ def evaluate(
     files = cloud_files(predicted)
     table = None if groups is None else Path(groups)
     grouping = _groups(files, table)
-    written = [] if output is None else _report_paths(Path(output))
+    written = [] if output is None else report_paths(Path(output))
     protect_inputs([*files, table] if table else files, written)
 
     comparisons, unmapped = [], set()
@@ -173,11 +174,3 @@ def evaluate(
             figures.write_text(json.dumps(asdict(evaluation), indent=1), encoding="utf-8")
     progress(1, "Done")
     return Evaluated(**vars(evaluation), written=written)
-
-
-def _report_paths(output: Path) -> list[Path]:
-    if output.is_dir() or not output.suffix:
-        output = output / "evaluation.html"
-    if output.suffix.lower() not in (".html", ".json"):
-        raise SilvapointError(f"The report's name must end in .html, not {output.suffix}.")
-    return [output.with_suffix(".html"), output.with_suffix(".json")]

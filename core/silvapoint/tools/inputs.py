@@ -1,17 +1,29 @@
-"""What tools accept as point clouds."""
+"""What tools accept as point clouds, reports and devices."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import READABLE, Cloud
 from silvapoint.io.files import expand
+from silvapoint.tools.declaration import Parameter
 
 PathLike = str | os.PathLike[str]
 Clouds = PathLike | Sequence[PathLike] | np.ndarray | Cloud
+Device = Annotated[
+    str,
+    Parameter(
+        "choice",
+        "Device",
+        "auto: a CUDA GPU if there is one, else the CPU.",
+        choices=("auto", "cpu", "cuda"),
+        advanced=True,
+    ),
+]
 
 
 def given_paths(clouds: Clouds) -> list[Path]:
@@ -35,3 +47,12 @@ def in_memory(clouds: Clouds) -> Cloud:
     from silvapoint.io.npy import as_cloud
 
     return clouds if isinstance(clouds, Cloud) else as_cloud(np.asarray(clouds))
+
+
+def report_paths(output: Path) -> list[Path]:
+    """The page and its figures."""
+    if output.is_dir() or not output.suffix:
+        output = output / "evaluation.html"
+    if output.suffix.lower() not in (".html", ".json"):
+        raise SilvapointError(f"The report's name must end in .html, not {output.suffix}.")
+    return [output.with_suffix(".html"), output.with_suffix(".json")]

@@ -14,7 +14,7 @@ from silvapoint.io.units import METRES_PER, in_metres
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, given_paths, in_memory
+from silvapoint.tools.inputs import Clouds, Device, PathLike, cloud_files, given_paths, in_memory
 
 if TYPE_CHECKING:
     from silvapoint.woodleaf.segmentation import Segmentation, Settings
@@ -222,16 +222,7 @@ def segment(
             advanced=True,
         ),
     ] = True,
-    device: Annotated[
-        str,
-        Parameter(
-            "choice",
-            "Device",
-            "auto: a CUDA GPU if there is one, else the CPU.",
-            choices=("auto", "cpu", "cuda"),
-            advanced=True,
-        ),
-    ] = "auto",
+    device: Device = "auto",
     progress: Progress = silent,
 ) -> "Segmentation | SegmentedFiles":
     """Label every point of a terrestrial or mobile scan. Adds the fields component (0 leaf,
@@ -240,8 +231,8 @@ def segment(
     ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives a ``Segmentation``;
     a folder or several files give ``SegmentedFiles``.
     """
+    from silvapoint.learning.device import choose_device
     from silvapoint.learning.model_file import load_model
-    from silvapoint.woodleaf.prediction import choose_device
     from silvapoint.woodleaf.segmentation import Settings
 
     files = cloud_files(inputs)

@@ -1,13 +1,8 @@
 """Run a model over voxels, on a GPU if there is one."""
 
-import ctypes
-import sys
-from importlib.metadata import version
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from silvapoint.errors import SilvapointError
 from silvapoint.learning.model_file import Model
 from silvapoint.progress import Progress, silent
 from silvapoint.woodleaf.tiles import split_into_tiles
@@ -15,28 +10,6 @@ from silvapoint_models.numpy_operators import NumpyOperators
 from silvapoint_models.pyramid import Level, build_pyramid
 from silvapoint_models.voxel_unet import VoxelUNet
 from silvapoint_models.voxels import Voxels
-
-
-def _has_cuda() -> bool:
-    """Importing torch takes a second, so first see whether there is a driver for it to use."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    if version("torch").endswith("+cpu"):
-        return False
-    import torch
-
-    return torch.cuda.is_available()
-
-
-def choose_device(wanted: str = "auto") -> str:
-    """ "cpu" or "cuda", for ``wanted`` of "auto", "cpu" or "cuda"."""
-    if wanted != "cpu" and _has_cuda():
-        return "cuda"
-    if wanted == "cuda":
-        raise SilvapointError("No CUDA device is available to torch. Set 'device' to auto or cpu.")
-    return "cpu"
 
 
 def logits_with_numpy(model: Model, pyramid: list[Level]) -> np.ndarray:

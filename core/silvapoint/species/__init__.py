@@ -1,0 +1,1 @@
+"""Map tree species from airborne lidar and orthoimagery."""

@@ -1,0 +1,171 @@
+"""A species map as a layer, a raster and a table of areas."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyproj
+import rasterio.features
+import shapely
+
+from silvapoint.errors import SilvapointError
+from silvapoint.io.mosaic import Grid
+from silvapoint.io.vectors import NOTE, Polygons, free_name, write_geopackage
+from silvapoint.species.model import Prediction
+from silvapoint.species.style import qgis_style, rgb
+
+HECTARE = 10_000
+MOST_CELLS = 30_000_000
+
+
+def class_fields(prefix: str, classes: Iterable[str]) -> list[str]:
+    """A distinct field name for each class, of letters, digits and underscores."""
+    names: list[str] = []
+    for name in classes:
+        names.append(free_name(prefix + re.sub(r"\W+", "_", name).strip("_"), names, "_"))
+    return names
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Features with results. ``fields`` gives the name that each result took."""
+
+    table: gpd.GeoDataFrame
+    fields: dict[str, str]
+    colours: dict[str, str]
+    fingerprints: np.ndarray  # of the polygons that the model was trained on
+
+    @staticmethod
+    def of(
+        features: gpd.GeoDataFrame,
+        results: dict[str, np.ndarray],
+        colours: dict[str, str],
+        fingerprints: np.ndarray,
+    ) -> "Layer":
+        """``features`` with ``results`` added under names that they do not have yet."""
+        fields: dict[str, str] = {}
+        for name in results:
+            fields[name] = free_name(name, [*features.columns, *fields.values()])
+        added = pd.DataFrame({fields[name]: results[name] for name in results}, features.index)
+        return Layer(features.join(added), fields, colours, fingerprints)
+
+    def write(self, path: Path, name: str) -> None:
+        note = {
+            "fields": self.fields,
+            "colours": self.colours,
+            "trained_on": base64.b64encode(self.fingerprints.tobytes()).decode(),
+        }
+        style = qgis_style(self.colours, self.fields["species"], self.fields.get("confidence"))
+        write_geopackage(path, name, self.table, style, json.dumps(note))
+
+
+def result_fields(classes: list[str], prediction: Prediction) -> dict[str, np.ndarray]:
+    probabilities, names = prediction.probabilities, np.array([*classes, None], object)
+    second = np.where(
+        prediction.best < 0, -1, np.argsort(-probabilities, axis=1, kind="stable")[:, 1]
+    )
+    shown = probabilities.astype(float).round(4)
+    return {
+        "species": names[prediction.best],
+        "confidence": shown.max(axis=1),
+        "runner_up": names[second],
+        "status": prediction.status,
+        "reason": np.array([reason or None for reason in prediction.reason], object),
+        **dict(zip(class_fields("p_", classes), shown.T, strict=True)),
+    }
+
+
+@dataclass(frozen=True)
+class SpeciesMap:
+    """A map read back. It may be anyone's, and then has only ``species``."""
+
+    shapes: np.ndarray
+    species: np.ndarray  # text, "" for none
+    confidence: np.ndarray
+    reason: np.ndarray
+    colours: dict[str, str]
+    fingerprints: np.ndarray
+
+    @staticmethod
+    def of(polygons: Polygons, field: str | None, crs: pyproj.CRS) -> "SpeciesMap":
+        note = json.loads(polygons.notes.get(NOTE, "{}"))
+        fields = {
+            key: name for key, name in note.get("fields", {}).items() if name in polygons.table
+        }
+        if not fields:  # a copy saved by a GIS keeps our fields, but not our note
+            suffix = "_pred" if "species_pred" in polygons.table else ""
+            for key in ("species", "confidence", "reason"):
+                name = key + suffix if key + suffix in polygons.table else key
+                fields |= {key: name} if name in polygons.table else {}
+        if not (field or "species" in fields):
+            raise SilvapointError(f"{polygons.path} has no field 'species'. Set 'map_field'.")
+        species = polygons.text(field or fields["species"])
+        confidence, reason = (
+            np.full(len(species), np.nan),
+            np.full(len(species), "no species", object),
+        )
+        if field in (None, fields.get("species")):
+            if "confidence" in fields:
+                values = pd.to_numeric(polygons.table[fields["confidence"]], errors="coerce")
+                confidence = values.to_numpy(float, na_value=np.nan)
+            if "reason" in fields:
+                reason = np.where((given := polygons.text(fields["reason"])) == "", reason, given)
+        marks = np.frombuffer(base64.b64decode(note.get("trained_on", "")), "<u4")
+        return SpeciesMap(
+            polygons.shapes(crs), species, confidence, reason, note.get("colours", {}), marks
+        )
+
+
+def areas_of(classes: list[str], prediction: Prediction, area: np.ndarray) -> dict[str, np.ndarray]:
+    """A row per species, and then per status without one. ``area`` (N,) is in square metres."""
+    best = prediction.best
+    members = [best == k for k in range(len(classes))]
+    others = sorted(set(prediction.status[best < 0]))
+    members += [prediction.status == status for status in others]
+    hectares = np.array([area[rows].sum() for rows in members]) / HECTARE
+    return {
+        "species": np.array(classes + [""] * len(others)),
+        "status": np.array(["ok"] * len(classes) + others),
+        "patches": np.array([rows.sum() for rows in members]),
+        "area_ha": hectares.round(4),
+        "share": (hectares / hectares.sum()).round(4),
+    }
+
+
+def raster_grid(shapes: np.ndarray, cell: float) -> Grid:
+    """Cells on multiples of ``cell`` that cover ``shapes``; larger if those lie too far apart."""
+    bounds = shapely.total_bounds(shapes) / cell
+    grid = Grid.over(np.r_[np.floor(bounds[:2] + 1e-6), np.ceil(bounds[2:] - 1e-6)] * cell, cell)
+    return grid if grid.rows * grid.columns <= MOST_CELLS else raster_grid(shapes, 2 * cell)
+
+
+def write_raster(
+    path: Path,
+    grid: Grid,
+    crs: pyproj.CRS,
+    shapes: np.ndarray,
+    best: np.ndarray,
+    colours: dict[str, str],
+) -> None:
+    """A Cloud Optimized GeoTIFF of class numbers from 1, in the order of ``colours``; 0 is none."""
+    codes = np.zeros((grid.rows, grid.columns), np.uint8)
+    rows = np.flatnonzero(best >= 0)
+    rows = rows[np.argsort(-shapely.area(shapes[rows]), kind="stable")]  # small crowns on top
+    for part in np.array_split(rows, 1 + len(rows) // 50_000) if len(rows) else ():
+        burnt = zip(shapes[part], best[part] + 1, strict=True)
+        rasterio.features.rasterize(burnt, out=codes, transform=grid.transform)
+    layout = {"width": grid.columns, "height": grid.rows, "count": 1, "dtype": "uint8", "nodata": 0}
+    options = {"compress": "DEFLATE", "overview_resampling": "MODE"}
+    place = {"crs": crs.to_wkt(), "transform": grid.transform}
+    with rasterio.open(path, "w", "COG", **layout, **place, **options) as file:
+        file.write(codes, 1)
+        table = {code: (*rgb(colour), 255) for code, colour in enumerate(colours.values(), 1)}
+        file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
+        file.set_band_description(1, "species")
+        file.update_tags(1, **{f"CLASS_{code}": name for code, name in enumerate(colours, 1)})

@@ -1,0 +1,79 @@
+"""Species accuracy as tables of text, and as one self-contained HTML page."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, astuple
+from pathlib import Path
+
+from silvapoint.evaluation.pages import render_page
+from silvapoint.evaluation.tables import Table
+from silvapoint.io.files import whole_file
+from silvapoint.species.accuracy import Accuracy
+
+
+def percent(shares: Iterable[float | None]) -> list[str]:
+    return ["-" if share is None else f"{100 * share:.1f}" for share in shares]
+
+
+def tables_of(accuracy: Accuracy) -> list[Table]:
+    summaries = {"Model": accuracy.overall, **accuracy.beside}
+    weighted = [f"Weighted {name}" for name in ("precision", "recall", "F1")]
+    tables = [
+        Table(
+            "Scores (%)",
+            ["", "Patches", "Accuracy", "Macro-F1", "mIoU", *weighted, "Coverage"],
+            [
+                [name, f"{own.patches:,}", *percent(astuple(own)[1:])]
+                for name, own in summaries.items()
+            ],
+        ),
+        Table(
+            "Per class (%)",
+            ["Class", "Patches", "Groups", "IoU", "F1", "Precision", "Recall"],
+            [
+                [name, f"{own.patches:,}", f"{own.groups:,}", *percent(astuple(own)[2:])]
+                for name, own in accuracy.classes.items()
+            ],
+        ),
+        Table(
+            "Patches without a species",
+            ["Reason", "Patches"],
+            [[reason, f"{count:,}"] for reason, count in accuracy.without_species.items()],
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def headline(accuracy: Accuracy) -> str:
+    low, high = accuracy.accuracy_interval
+    return (
+        f"Overall accuracy is {accuracy.overall.overall_accuracy:.1%} (95% interval {low:.0%} to "
+        f"{high:.0%}). {accuracy.method}"
+    )
+
+
+def _calibration(accuracy: Accuracy) -> Table:
+    rows = [
+        [f"{own.lowest:.0%} to {own.highest:.0%}", f"{own.patches:,}", *percent(astuple(own)[3:])]
+        for own in accuracy.calibration
+    ]
+    return Table("How far confidence holds (%)", ["Confidence", "Patches", "Stated", "Right"], rows)
+
+
+def write_report(
+    paths: Sequence[Path], accuracy: Accuracy, notes: list[str], extra: Sequence[Table] = ()
+) -> None:
+    """``paths`` are those of the page and of its figures as JSON."""
+    tables = [*extra, *tables_of(accuracy), _calibration(accuracy)]
+    page = render_page(
+        "silvapoint.species",
+        accuracy=accuracy,
+        headline=headline(accuracy),
+        notes=notes,
+        tables=[table for table in tables if table.rows],
+    )
+    with whole_file(paths[0]) as html, whole_file(paths[1]) as figures:
+        html.write_text(page, encoding="utf-8", errors="replace")
+        figures.write_text(
+            json.dumps(asdict(accuracy) | {"notes": notes}, indent=1), encoding="utf-8"
+        )

@@ -1,0 +1,216 @@
+"""The tools ``species train``, ``species dataset`` and ``species pureforest``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from silvapoint.errors import SilvapointError
+from silvapoint.evaluation.tables import Table
+from silvapoint.io.files import protect_inputs, whole_file, whole_folder
+from silvapoint.learning.device import choose_device
+from silvapoint.progress import Progress, portion, silent
+from silvapoint.species.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
+from silvapoint.tools.declaration import Parameter, tool
+from silvapoint.tools.inputs import Device, PathLike, report_paths
+from silvapoint.tools.species import parameters as p
+from silvapoint.tools.species.results import Outcome
+
+
+def _recipe(method: str, seed: int, epochs: int, device: str, imagenet: PathLike | None) -> Recipe:
+    folder = Path(imagenet) if imagenet else None
+    if METHODS[method].images:  # fail before the work, not after it
+        from silvapoint.species.imagenet import imagenet_weights
+
+        imagenet_weights(folder)
+    return Recipe(
+        method, seed, epochs, choose_device(device if METHODS[method].network else "cpu"), folder
+    )
+
+
+def _model_and_report(output: PathLike, report: PathLike | None) -> list[Path]:
+    model = Path(output)
+    return [model, *report_paths(Path(report or model.with_name(model.stem + ".html")))]
+
+
+@tool("Train species model")
+def species_train(
+    *,
+    lidar: p.Lidar = None,
+    imagery: p.Imagery = None,
+    bands: p.Bands = None,
+    labels: p.Labels,
+    field: p.Field,
+    group_field: p.GroupField = None,
+    patch_size: p.PatchSize = 50,
+    method: p.MethodName = DEFAULT,
+    output: p.ModelOutput,
+    report: p.Report = None,
+    fold_field: Annotated[
+        str | None,
+        Parameter(
+            "field", "Fold field", "Your own cross-validation folds.", advanced=True, of="labels"
+        ),
+    ] = None,
+    folds: Annotated[
+        int,
+        Parameter(
+            "integer",
+            "Folds",
+            "1 trains once, on a 70/15/15 split.",
+            bounds=(1, 100),
+            advanced=True,
+        ),
+    ] = 5,
+    cap: p.Cap = 1000,
+    dtm: p.Terrain = None,
+    infrared: p.Infrared = None,
+    infrared_bands: p.InfraredBands = INFRARED_ROLES,
+    full_scale: p.FullScale = None,
+    crs: p.Crs = None,
+    epochs: p.Epochs = 100,
+    imagenet: p.ImageNet = None,
+    seed: p.Seed = 0,
+    device: Device = "auto",
+    progress: Progress = silent,
+) -> Outcome:
+    """Learn species from lidar, imagery or both, inside polygons of known species. The report
+    gives the accuracy on groups of polygons that were held out."""
+    survey = p.open_survey(locals())
+    from silvapoint.io.vectors import read_polygons
+    from silvapoint.species import training
+    from silvapoint.species.fitting import Learner
+    from silvapoint.species.labelled import label_patches
+    from silvapoint.species.model import save_species_model
+    from silvapoint.species.report import write_report
+
+    polygons, written = read_polygons(Path(labels), crs), _model_and_report(output, report)
+    protect_inputs([*survey.files, *polygons.files], written)
+    patches = label_patches(survey, polygons, field, patch_size, group_field, fold_field)
+    reading = training.survey_reading(method, survey, patches.patches)
+    recipe = _recipe(method, seed, epochs, device, imagenet)
+    middle = 0.1 if METHODS[method].network else 0.7
+    reads = portion(progress, 0, middle)
+    with whole_file(written[0]) as scratch:
+        with training.observed(survey, patches.patches, reading, METHODS[method], reads) as seen:
+            learner = Learner(patches, seen, reading, recipe)
+            trained = training.train_and_test(learner, folds, cap, portion(progress, middle, 1))
+        notes = [training.describe_model(trained.model), *patches.notes]
+        save_species_model(scratch, trained.model)
+        skipped = [f"Skipped {why}" for why in survey.skipped.values()]
+        write_report(written[1:], trained.accuracy, notes + skipped)
+    progress(1, "Done")
+    return Outcome(written, notes=notes, skipped=survey.skipped, accuracy=trained.accuracy)
+
+
+@tool("Build training set")
+def species_dataset(
+    *,
+    lidar: p.Lidar = None,
+    imagery: p.Imagery = None,
+    bands: p.Bands = None,
+    labels: p.Labels,
+    field: p.Field,
+    group_field: p.GroupField = None,
+    patch_size: p.PatchSize = 50,
+    output: Annotated[
+        PathLike, Parameter("output", "Data set", "A new or empty folder.", suffix="/")
+    ],
+    cap: p.Cap = 1000,
+    infrared: p.Infrared = None,
+    infrared_bands: p.InfraredBands = INFRARED_ROLES,
+    full_scale: p.FullScale = None,
+    crs: p.Crs = None,
+    seed: p.Seed = 0,
+    progress: Progress = silent,
+) -> Outcome:
+    """Cut labelled polygons into patches, split them 70/15/15 by group, and write their coloured
+    points and images in PureForest's layout, for 'species pureforest' or for other programs."""
+    survey = p.open_survey(locals())
+    from silvapoint.io.vectors import read_polygons
+    from silvapoint.species.export import export_dataset
+    from silvapoint.species.labelled import label_patches
+    from silvapoint.species.splits import SPLITS
+
+    patches = label_patches(
+        survey, read_polygons(Path(labels), crs), field, patch_size, group_field
+    )
+    with whole_folder(Path(output)) as folder:
+        table = export_dataset(folder, survey, patches, cap, seed, progress)
+    counts = table.groupby(["class_name", "split"]).size()
+    rows = [
+        [name, *(f"{counts.get((name, own), 0):,}" for own in SPLITS)] for name in patches.classes
+    ]
+    notes = list(patches.notes)
+    if dropped := len(patches.labels) - len(table):
+        notes.append(f"Left out: {dropped:,} patches over the cap, or without data or canopy.")
+    progress(1, "Done")
+    summary = Table("Patches", ["Class", *SPLITS], rows)
+    return Outcome([Path(output)], [summary], notes, survey.skipped, features=table)
+
+
+@tool("Train on PureForest")
+def species_pureforest(
+    *,
+    data: Annotated[
+        PathLike | None,
+        Parameter(
+            "folder",
+            "Data set",
+            "A folder in PureForest's layout. Without it, PureForest is downloaded into the work "
+            "folder, which takes on the order of 100 GB.",
+        ),
+    ] = None,
+    method: p.MethodName = DEFAULT,
+    output: p.ModelOutput,
+    report: p.Report = None,
+    sources: Annotated[
+        str,
+        Parameter(
+            "choice",
+            "Sources",
+            "What the descriptors method uses, of what there is.",
+            choices=("both", "lidar", "imagery"),
+        ),
+    ] = "both",
+    work: Annotated[
+        PathLike | None,
+        Parameter(
+            "folder",
+            "Work folder",
+            "For the download, descriptors and checkpoints; by default pureforest-work beside "
+            "the model.",
+        ),
+    ] = None,
+    epochs: p.Epochs = 100,
+    imagenet: p.ImageNet = None,
+    seed: p.Seed = 0,
+    device: Device = "auto",
+    progress: Progress = silent,
+) -> Outcome:
+    """Train on the PureForest benchmark of 13 French species classes, and show the test scores
+    beside the paper's. An interrupted run goes on where it stopped."""
+    from silvapoint.species import pureforest
+    from silvapoint.species.model import save_species_model
+    from silvapoint.species.report import write_report
+
+    written, chosen = _model_and_report(output, report), METHODS[method]
+    folder = Path(work or written[0].with_name("pureforest-work"))
+    if data and not Path(data).is_dir():
+        raise SilvapointError(f"There is no folder {data}.")
+    protect_inputs(Path(data or folder).rglob("*.zip"), written)
+    wanted = [
+        source
+        for source, used in (("lidar", chosen.lidar), ("imagery", chosen.imagery))
+        if used or (used is None and sources in ("both", source))
+    ]
+    recipe, start = _recipe(method, seed, epochs, device, imagenet), 0 if data else 0.3
+    with whole_file(written[0]) as scratch:
+        if not data:
+            pureforest.download(folder, wanted, portion(progress, 0, start))
+        trained = pureforest.run_benchmark(
+            Path(data or folder), wanted, recipe, folder, portion(progress, start, 1)
+        )
+        tables, notes = pureforest.beside_the_paper(method, trained.accuracy)
+        save_species_model(scratch, trained.model)
+        write_report(written[1:], trained.accuracy, notes, tables)
+    progress(1, "Done")
+    return Outcome(written, tables, notes, accuracy=trained.accuracy)

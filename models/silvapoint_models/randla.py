@@ -1,0 +1,92 @@
+"""The RandLA-Net encoder (Hu et al. 2020), at the size of PureForest's lidar baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor, nn
+
+WIDTHS = (32, 128, 256, 512)
+POINT_FEATURES, NEIGHBOURS, DECIMATION = 9, 16, 4
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The M points of several clouds at one density."""
+
+    xyz: Tensor  # (M, 3)
+    neighbours: Tensor  # (M, 16), each within its own cloud
+    kept: Tensor  # the rows that go on to the next scale
+    kept_counts: list[int]  # per cloud
+
+
+def scales_of(clouds: Sequence[np.ndarray], device: str) -> list[Scale]:
+    """``clouds`` are (N, 3) in random order, so that their first quarter is a random draw."""
+    scales = []
+    for _ in WIDTHS:
+        neighbours, kept, start = [], [], 0
+        for xyz in clouds:
+            near = KDTree(xyz, balanced_tree=False).query(xyz, NEIGHBOURS)[1]
+            neighbours.append(start + np.where(near < len(xyz), near, near[:, :1]))
+            kept.append(start + np.arange(max(len(xyz) // DECIMATION, 2)))
+            start += len(xyz)
+        counts = [len(rows) for rows in kept]
+        tensors = (torch.from_numpy(np.concatenate(own)) for own in (clouds, neighbours, kept))
+        xyz_, neighbours_, kept_ = (tensor.to(device) for tensor in tensors)
+        scales.append(Scale(xyz_, neighbours_, kept_, counts))
+        clouds = [xyz[:count] for xyz, count in zip(clouds, counts, strict=True)]
+    return scales
+
+
+def layer(inputs: int, width: int, activate: bool = True) -> nn.Sequential:
+    parts = nn.Sequential(nn.Linear(inputs, width, bias=False), nn.BatchNorm1d(width, 1e-6, 0.01))
+    return parts.append(nn.LeakyReLU(0.2, inplace=True)) if activate else parts
+
+
+class _Aggregation(nn.Module):
+    """Attentive pooling of the neighbours' features and positions; it doubles the width."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.position = layer(10, inputs)
+        self.attention = nn.Linear(2 * inputs, 2 * inputs, bias=False)
+        self.mix = layer(2 * inputs, 2 * inputs)
+
+    def forward(self, x: Tensor, others: Tensor, geometry: Tensor) -> Tensor:
+        edges = torch.cat([x.index_select(0, others), self.position(geometry)], dim=1)
+        edges = edges.view(NEIGHBOURS, len(x), -1)
+        return self.mix((self.attention(edges).softmax(dim=0) * edges).sum(dim=0))
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.narrow, self.shortcut = layer(inputs, width // 8), layer(inputs, width, False)
+        self.first, self.second = _Aggregation(width // 8), _Aggregation(width // 4)
+        self.widen = layer(width // 2, width, False)
+
+    def forward(self, x: Tensor, scale: Scale) -> Tensor:
+        # Edges are ordered by rank first, so that sums over neighbours run along whole rows.
+        others = scale.neighbours.T.flatten()
+        here, there = scale.xyz.repeat(NEIGHBOURS, 1), scale.xyz.index_select(0, others)
+        step = there - here
+        geometry = torch.cat([here, there, step, step.norm(dim=1, keepdim=True)], dim=1)
+        mixed = self.second(self.first(self.narrow(x), others, geometry), others, geometry)
+        return nn.functional.leaky_relu(self.widen(mixed) + self.shortcut(x), 0.2)
+
+
+class RandLAEncoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Linear(POINT_FEATURES, 32)
+        self.blocks = nn.ModuleList(map(_Block, (32, *WIDTHS), WIDTHS))
+
+    def forward(self, features: Tensor, scales: Sequence[Scale]) -> Tensor:
+        """Each cloud's features (B, 512), from those of all their points (M, 9)."""
+        x = self.stem(features)
+        for block, scale in zip(self.blocks, scales, strict=True):
+            x = block(x, scale).index_select(0, scale.kept)
+        clouds = x.split(scales[-1].kept_counts)
+        return torch.stack([cloud.mean(dim=0) + cloud.amax(dim=0) for cloud in clouds])
