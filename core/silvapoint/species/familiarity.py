@@ -7,7 +7,7 @@ import numpy as np
 from silvapoint.species.kernels import ROWS, squared_distances
 
 SOURCES = ("lidar", "imagery")
-CLIP = 10.0  # standard deviations; one wild descriptor does not make a patch strange
+LIMIT = 10.0  # standard deviations; one wild descriptor does not make a patch strange
 MARGIN = 1.25
 
 

@@ -111,7 +111,7 @@ class Learner:
         table, blocks = descriptor_table(self[rows])
         standard, known = Standard.of(table), draw_landmarks(labels[rows])
         usual = familiarity.Familiarity.fit(
-            standard(table[known], familiarity.CLIP), blocks, self.patches.groups[rows[known]]
+            standard(table[known], familiarity.LIMIT), blocks, self.patches.groups[rows[known]]
         )
         sparsest = float(np.fmax(self._densities(rows)[0] / 3, SPARSEST))
 

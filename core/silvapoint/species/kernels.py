@@ -13,7 +13,7 @@ GAMMA, RIDGE, DAMPING = 0.4, 0.3, 10
 BALANCE = 0.9  # 1 would weigh all classes alike, and 0 all samples
 BLOCK_WEIGHTS = {"lidar": 1.0, "imagery": 1.0, "lidar around": 0.7, "imagery around": 1.0}
 MOST_LANDMARKS = 3000  # beyond this many samples the fit is Nystroem's approximation
-CLIP = 4.0  # standard deviations
+LIMIT = 1.5  # standard deviations
 ROWS = 4096  # at a time
 
 
@@ -30,8 +30,9 @@ class Standard:
         deviation = known.std(axis=0).filled(0)
         return Standard(known.mean(axis=0).filled(0), np.where(deviation > 1e-6, deviation, np.inf))
 
-    def __call__(self, table: np.ndarray, clip: float = CLIP) -> np.ndarray:
-        return np.nan_to_num((table - self.mean) / self.deviation).clip(-clip, clip)
+    def __call__(self, table: np.ndarray, limit: float = LIMIT) -> np.ndarray:
+        """Standard scores that level off at ``limit``, and 0 where a descriptor is undefined."""
+        return limit * np.tanh(np.nan_to_num((table - self.mean) / self.deviation) / limit)
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ class Classifier:
         if not len(rows := np.flatnonzero(result.status == Status.OK)):
             return result
         table = descriptor_table([observations[row] for row in rows.tolist()])[0]
-        strange = self.familiarity.strange(self.standard(table, familiarity.CLIP))
+        strange = self.familiarity.strange(self.standard(table, familiarity.LIMIT))
         for source, own_rows in zip(familiarity.SOURCES, strange, strict=True):
             result.status[rows[own_rows]] = str(Status.UNLIKE)
             result.reason[rows[own_rows]] = f"{source} unlike the training patches"
