@@ -4,7 +4,7 @@
 python run.py demo       segment a simulated plot, into the folder demo/
 python run.py test ...   run the tests; further arguments go to pytest
 python run.py check      run ruff and mypy
-python run.py package    write the wheel and the CloudCompare plugin to dist/
+python run.py package    write the wheel and the two plugins to dist/
 python run.py setup      only create or update .venv
 """
 

@@ -66,10 +66,10 @@ def plot_labels(plot):
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
-    """The engine's wheel, the CloudCompare ZIP and the plugin's wheel."""
+    """The engine's wheel, the CloudCompare ZIP, that plugin's wheel and the QGIS ZIP."""
     from release.package import package
 
-    return package(tmp_path_factory.mktemp("dist"))
+    return package(tmp_path_factory.mktemp("dist"), {"email": "publisher@example.org"})
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from samples import add_geo_keys, las_of, random_las
 
 from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.io import Cloud
+from silvapoint.io.copc import write_copc
 from silvapoint.io.units import in_metres
 
 US_FOOT = 1200 / 3937
@@ -169,3 +170,20 @@ def test_every_real_terrestrial_file_is_read(scans):
     for path in paths:
         with laspy.open(path) as reader:
             assert len(read_cloud(path)) == reader.header.point_count
+
+
+@pytest.mark.parametrize("count", [0, 1, 200_000])
+def test_the_display_copy_is_copc_with_every_placed_point(count, tmp_path):
+    xyz = np.random.default_rng(0).normal([5e5, 5e6, 100], [9, 9, 3], (count + 1, 3)).round(3)
+    xyz[-1] = np.nan
+    with (tmp_path / "a.copc.laz").open("w+b") as stream:
+        write_copc(stream, Cloud(xyz).with_fields({"row": np.arange(len(xyz))}))
+    assert len(read_cloud(tmp_path / "a.copc.laz")) == count
+    if count:
+        box = laspy.copc.Bounds(np.array([5e5, 5e6]), np.array([6e5, 6e6]))
+        with laspy.CopcReader.open(tmp_path / "a.copc.laz") as reader:
+            found = reader.query(box)
+        assert np.array_equal(
+            np.sort(found["row"]), np.flatnonzero((xyz[:, :2] >= box.mins).all(1))
+        )
+        assert np.allclose(found.z, xyz[found["row"], 2])

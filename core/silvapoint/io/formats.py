@@ -46,7 +46,9 @@ def check_writable(path: Path, cloud: Cloud | None = None) -> None:
     with concerning(path):
         writer = _module(path, WRITABLE, "write")
         if path.name.lower().endswith(".copc.laz"):
-            raise SilvapointError("COPC reorders points and is not written. End the name in .laz.")
+            raise SilvapointError(
+                "COPC reorders points, so it is only a display copy. End the name in .laz."
+            )
         if cloud is not None and hasattr(writer, "check"):
             writer.check(cloud)
 

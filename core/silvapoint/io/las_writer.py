@@ -101,8 +101,12 @@ def _with_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> laspy.
     return copy
 
 
+def as_las(cloud: Cloud) -> laspy.LasData:
+    return _with_fields(*(_new_records(cloud) if cloud.las is None else (cloud.las, cloud.added)))
+
+
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
-    las = _with_fields(*(_new_records(cloud) if cloud.las is None else (cloud.las, cloud.added)))
+    las = as_las(cloud)
     # Descriptions in other encodings are kept as bytes.
     with laspy.LasWriter(
         stream, las.header, suffix == ".laz", closefd=False, encoding_errors="ignore"

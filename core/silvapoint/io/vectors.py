@@ -115,6 +115,10 @@ def protect_layers(path: Path) -> None:
         raise SilvapointError(f"The output's name must end in .gpkg, unlike {path.name}.")
     if not path.is_file() or not path.stat().st_size:
         return
+    if path.with_name(path.name + "-wal").exists():  # SQLite would replay it into the new file
+        raise SilvapointError(
+            f"{path} is open in another program. Close it, or choose another name."
+        )
     try:
         foreign = [
             name

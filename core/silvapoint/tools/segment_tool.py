@@ -1,5 +1,6 @@
 """The ``segment`` tool."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -83,7 +84,9 @@ class _Job:
             fields["classification"] = classes
         return cloud.with_fields(fields)
 
-    def run(self, source: Path | Cloud, output: Path | None, progress: Progress) -> "Segmentation":
+    def run(
+        self, source: Path | Cloud, output: Path | None, copy: Path | None, progress: Progress
+    ) -> "Segmentation":
         progress(0, "Reading")
         cloud = source if isinstance(source, Cloud) else read_cloud(source)
         with concerning(source if isinstance(source, Path) else None):
@@ -94,6 +97,12 @@ class _Job:
         if output:
             progress(0.9, "Writing")
             write_cloud(output, self.labelled(cloud, result))
+        if copy:
+            from silvapoint.woodleaf.display import write_display_copy
+
+            progress(0.95, "Writing the display copy")
+            labelled = self.labelled(cloud, result)
+            write_display_copy(copy, labelled, next(iter(labelled.added)))
         progress(1, "Done")
         return result
 
@@ -113,14 +122,18 @@ def _outputs_in(folder: Path, files: list[Path], file_format: str) -> list[Path]
 
 
 def _run_files(
-    job: _Job, files: list[Path], outputs: list[Path], progress: Progress
+    job: _Job,
+    files: list[Path],
+    outputs: list[Path],
+    copies: Sequence[Path | None],
+    progress: Progress,
 ) -> SegmentedFiles:
     """Go on past a bad file, and raise at the end."""
     done, failures = SegmentedFiles({}, []), []
-    for number, (file, output) in enumerate(zip(files, outputs, strict=True)):
+    for number, (file, output, copy) in enumerate(zip(files, outputs, copies, strict=True)):
         share = portion(progress, number / len(files), (number + 1) / len(files), f"{file.name}: ")
         try:
-            result = job.run(file, output, share)
+            result = job.run(file, output, copy, share)
         except SilvapointError as error:
             failures.append(str(error))
         else:
@@ -143,10 +156,20 @@ def segment(
             "output",
             "Output",
             "A file, whose extension sets its format, or a folder for several inputs.",
+            suffix=".laz",
             command_required=True,
         ),
     ] = None,
     *,
+    display_copy: Annotated[
+        PathLike | None,
+        Parameter(
+            "extra output",
+            "Display copy",
+            "Also write a .copc.laz that QGIS opens in colour; for several inputs, a folder.",
+            suffix=".copc.laz",
+        ),
+    ] = None,
     model: Annotated[
         PathLike, Parameter("file", "Model", "'default' or a model file.", advanced=True)
     ] = "default",
@@ -247,15 +270,19 @@ def segment(
         settings, ground == "auto", (units, z_units), add_height, classify_ground, field_prefix
     )
     target = None if output is None else Path(output)
+    copy = None if display_copy is None else Path(display_copy)
     if len(files) > 1 or any(path.is_dir() for path in given_paths(inputs)):
         if target is None:
             raise SilvapointError("Several inputs need a folder as the output.")
         outputs = _outputs_in(target, files, output_format)
-        protect_inputs(files, outputs)
-        return _run_files(job, files, outputs, progress)
+        copies = _outputs_in(copy, files, "copc.laz") if copy else []
+        protect_inputs(files, outputs + copies)
+        return _run_files(job, files, outputs, copies or [None] * len(files), progress)
     if target:
         if files and (target.is_dir() or not target.suffix):
             [target] = _outputs_in(target, files, output_format)
         check_writable(target)
-        protect_inputs(files, [target])
-    return job.run(files[0] if files else in_memory(inputs), target, progress)
+    if copy and not copy.name.lower().endswith(".copc.laz"):
+        raise SilvapointError(f"The display copy's name must end in .copc.laz, unlike {copy.name}.")
+    protect_inputs(files, filter(None, [target, copy]))
+    return job.run(files[0] if files else in_memory(inputs), target, copy, progress)

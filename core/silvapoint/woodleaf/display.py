@@ -1,0 +1,20 @@
+"""A copy of a labelled cloud that QGIS opens in the colours of its components."""
+
+from pathlib import Path
+
+from silvapoint.evaluation.pages import render_page
+from silvapoint.io import Cloud
+from silvapoint.io.copc import write_copc
+from silvapoint.io.files import whole_file
+from silvapoint.labels import COMPONENT_COLOURS
+
+
+def write_display_copy(path: Path, cloud: Cloud, field: str) -> None:
+    """``path`` as COPC, and beside it the style that QGIS applies on opening it."""
+    style = render_page(
+        "silvapoint.woodleaf", "component.qml", field=field, colours=COMPONENT_COLOURS
+    )
+    with whole_file(path) as points, whole_file(path.with_suffix(".qml")) as sidecar:
+        sidecar.write_text(style, encoding="utf-8")
+        with points.open("w+b") as stream:
+            write_copc(stream, cloud)

@@ -1,0 +1,222 @@
+"""The algorithms: one per declared tool, and one that sets up the engine."""
+
+from __future__ import annotations
+
+import html
+import re
+from pathlib import Path
+from typing import Any
+
+from qgis import core
+
+from . import outputs
+from .arguments import Arguments
+from .bundle import FOLDER, TOOLS, bridge
+from .catalogue import SET_UP, Entry
+from .definitions import Declared, definitions_of, is_optional, key_of
+
+# How the engine's messages name a parameter.
+_MENTION = re.compile(r"(\b(?:[Ss]et|Give|needs|or)|(?<='),) '(\w+)'")
+
+
+class _Feedback(bridge.Monitor):
+    def __init__(self, feedback: Any) -> None:
+        self.feedback, self.stage = feedback, ""
+
+    def report(self, share: float, stage: str) -> None:
+        self.feedback.setProgress(100 * share)
+        if stage != self.stage:
+            self.stage = stage
+            self.feedback.setProgressText(stage)
+
+    def cancelled(self) -> bool:
+        return bool(self.feedback.isCanceled())
+
+
+def _with_labels(text: str) -> str:
+    """``text`` with commands named as the toolbox names them."""
+    for name, tool in TOOLS.items():
+        text = text.replace(f"'{name.replace('_', ' ')}'", f"'{tool['label']}'")
+    return text
+
+
+class _Algorithm(core.QgsProcessingAlgorithm):
+    def groupId(self) -> str:
+        return self.group().lower().replace(" ", "")
+
+    def tags(self) -> list[str]:
+        return ["lidar", "forest", "tree", "point cloud", *self.group().lower().split()]
+
+    def icon(self) -> Any:
+        return self.provider().icon() if self.provider() else super().icon()
+
+
+class ToolAlgorithm(_Algorithm):
+    def __init__(self, entry: Entry) -> None:
+        super().__init__()
+        self.entry, self.declared = entry, entry.parameters
+
+    def createInstance(self) -> ToolAlgorithm:
+        return ToolAlgorithm(self.entry)
+
+    def name(self) -> str:
+        return self.entry.name or self.entry.tool.replace("_", "")
+
+    def displayName(self) -> str:
+        return self.entry.label or TOOLS[self.entry.tool]["label"]
+
+    def group(self) -> str:
+        return self.entry.group
+
+    def shortDescription(self) -> str:
+        return _with_labels(TOOLS[self.entry.tool]["help"])
+
+    def shortHelpString(self) -> str:
+        def text(own: str) -> str:
+            return html.escape(_with_labels(own), quote=False)
+
+        items = (
+            f"<b>{own['label']}</b>: {text(own['help'])}"
+            for own in self.declared
+            if not own["advanced"]
+        )
+        return "\n".join([text(self.shortDescription()), *items])
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        for declared in self.declared:
+            for definition in definitions_of({**declared, "help": _with_labels(declared["help"])}):
+                self.addParameter(definition)
+
+    def checkParameterValues(self, values: dict[str, Any], context: Any) -> tuple[bool, str]:
+        """QGIS would load clouds to check them, refuse some, and leave sidecars by the others."""
+        clouds = {
+            own.name()
+            for own in self.parameterDefinitions()
+            if own.type() in ("multilayer", "pointcloud")
+        }
+        return super().checkParameterValues(
+            {k: v for k, v in values.items() if k not in clouds}, context
+        )
+
+    def _destination(self, declared: Declared, values: dict[str, Any], context: Any) -> Path | None:
+        key, suffix = key_of(declared), declared["suffix"]
+        if is_optional(declared) and not values.get(key):
+            return None
+        layer = suffix in (".gpkg", ".tif")
+        text = (self.parameterAsOutputLayer if layer else self.parameterAsFileOutput)(
+            values, key, context
+        )
+        if text.startswith(("memory:", "ogr:", "postgres:")):
+            raise core.QgsProcessingException(
+                f"{declared['label']}: choose a file, or a temporary file."
+            )
+        self.details[key] = outputs.withhold(context, text)
+        path = Path(text).absolute()
+        return outputs.as_copc(path) if suffix == outputs.COPC else path
+
+    def prepareAlgorithm(self, values: dict[str, Any], context: Any, feedback: Any) -> bool:
+        """Layers are read here, on the main thread."""
+        reader = Arguments(self, values, context)
+        self.details: dict[str, Any] = {}
+        self.results = [own for own in self.declared if own["kind"].endswith("output")]
+        self.arguments = {
+            own["name"]: reader.of(own) for own in self.declared if own not in self.results
+        }
+        asked = {own["name"]: self._destination(own, values, context) for own in self.results}
+        paths = [path for path in asked.values() if path]
+        for name, path in asked.items():
+            if path and path.resolve() in map(Path.resolve, reader.read):
+                raise core.QgsProcessingException(
+                    f"The output {path} is also an input. Choose another name."
+                )
+            self.arguments[name] = path and outputs.free_path(path, context.project(), paths)
+            if self.arguments[name] != path:
+                feedback.pushWarning(
+                    f"QGIS would go on showing the old {path}, so {self.arguments[name]} is "
+                    "written instead."
+                )
+        return True
+
+    def _in_dialog_terms(self, message: str) -> str:
+        labels = {own["name"]: own["label"] for own in self.declared}
+        return _MENTION.sub(lambda found: f"{found[1]} '{labels.get(found[2], found[2])}'", message)
+
+    def processAlgorithm(
+        self, values: dict[str, Any], context: Any, feedback: Any
+    ) -> dict[str, str]:
+        monitor = _Feedback(feedback)
+        try:
+            engine = bridge.find_engine(monitor)
+            if not engine.ready:
+                raise bridge.EngineError(f"{engine.describe()} Run 'Set up engine' first.")
+            summary = engine.run(self.entry.tool, self.arguments, monitor)
+        except bridge.Cancelled:
+            return {}
+        except bridge.EngineError as error:
+            raise core.QgsProcessingException(self._in_dialog_terms(str(error))) from None
+        for line in filter(None, summary.splitlines()):
+            if line.startswith("Warning: "):
+                feedback.pushWarning(self._in_dialog_terms(line))
+            else:
+                feedback.pushConsoleInfo(line.replace("  ", "\N{NO-BREAK SPACE}" * 2))
+        written = {key_of(own): self.arguments[own["name"]] for own in self.results}
+        for key, path in written.items():
+            self._show(context, key, path)
+        return {key: str(path) for key, path in written.items() if path}
+
+    def _show(self, context: Any, key: str, path: Path | None) -> None:
+        if path is None:
+            return
+        if self.details.get(key) is not None:
+            outputs.show(context, path, self.details[key])
+        inside = [file for pattern in self.entry.shown for file in sorted(path.glob(pattern))]
+        for file in [path] if path.name.endswith(outputs.COPC) else inside[: outputs.MOST_LOADED]:
+            outputs.show_file(context, file, key)
+
+
+class SetUpEngine(_Algorithm):
+    def createInstance(self) -> SetUpEngine:
+        return SetUpEngine()
+
+    def name(self) -> str:
+        return "setupengine"
+
+    def displayName(self) -> str:
+        return "Set up engine"
+
+    def group(self) -> str:
+        return SET_UP
+
+    def shortHelpString(self) -> str:
+        return (
+            "Installs, updates or repairs the engine that the other algorithms run in. That takes "
+            "a few minutes, a network and about 2 GB (5 GB with an NVIDIA GPU). It needs no "
+            "administrator rights and leaves the Python of QGIS as it is. After a cancelled or "
+            "broken download, run it again.\n<b>Existing engine</b>: for a site without a network, "
+            "the folder of a Python environment that already has Silvapoint."
+        )
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        folder = core.QgsProcessingParameterFile.Behavior.Folder
+        self.addParameter(
+            core.QgsProcessingParameterFile("EXISTING", "Existing engine", folder, optional=True)
+        )
+        self.addOutput(core.QgsProcessingOutputString("PYTHON", "The engine's Python"))
+
+    def processAlgorithm(
+        self, values: dict[str, Any], context: Any, feedback: Any
+    ) -> dict[str, str]:
+        existing, monitor = self.parameterAsFile(values, "EXISTING", context), _Feedback(feedback)
+        try:
+            if existing:
+                engine = bridge.use_existing(Path(existing), monitor)
+            else:
+                engine = bridge.set_up_private(
+                    next(FOLDER.glob(f"*-{bridge.VERSION}-*.whl")), monitor
+                )
+        except bridge.Cancelled:
+            return {}
+        except bridge.EngineError as error:
+            raise core.QgsProcessingException(str(error)) from None
+        feedback.pushInfo(engine.describe())
+        return {"PYTHON": str(engine.python)}

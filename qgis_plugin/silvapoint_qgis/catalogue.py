@@ -1,0 +1,63 @@
+"""Which tools become algorithms, and what differs from their declarations.
+
+Saved models depend on the names here, on parameter names, and on the order of choices.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .bundle import TOOLS
+
+SET_UP, SPECIES, TERRESTRIAL = "Getting started", "Tree species", "Terrestrial scans"
+
+
+@dataclass(frozen=True)
+class Entry:
+    tool: str
+    group: str
+    name: str = ""
+    label: str = ""
+    changes: dict[str, dict[str, Any] | None] = field(default_factory=dict)  # None hides
+    shown: tuple[str, ...] = ()  # patterns of what to load from output folders
+
+    @property
+    def parameters(self) -> list[dict[str, Any]]:
+        changed = (
+            (own, self.changes.get(own["name"], {})) for own in TOOLS[self.tool]["parameters"]
+        )
+        return [{**own, **change} for own, change in changed if change is not None]
+
+
+def entries() -> list[Entry]:
+    one_scan = {
+        "inputs": {"kind": "cloud", "label": "Point cloud", "help": "A scan of a tree or a plot."},
+        "output": {"label": "Labelled cloud", "help": "Its extension sets its format."},
+        "display_copy": {"help": "A COPC copy that opens coloured by component, in QGIS 3.26 on."},
+        "output_format": None,
+    }
+    scans = {
+        "inputs": {"kind": "folder", "label": "Folder of scans", "help": "Trees or plots."},
+        "output": {"suffix": "/", "label": "Labelled clouds", "help": "A folder."},
+        "display_copy": {
+            "suffix": "/",
+            "label": "Display copies",
+            "help": "A folder of COPC files.",
+        },
+    }
+    special = [
+        Entry("species_example", SET_UP, shown=("imagery/*.tif", "*_training.gpkg")),
+        Entry("species_dataset", SPECIES, shown=("metadata/*.gpkg",)),
+        Entry("segment", TERRESTRIAL, changes=one_scan),
+        Entry(
+            "segment",
+            TERRESTRIAL,
+            "segmentfolder",
+            "Separate wood and leaves in a folder",
+            scans,
+            ("*.copc.laz",),
+        ),
+    ]
+    plain = [tool for tool in TOOLS if tool not in {"simulate", *(own.tool for own in special)}]
+    return special + [Entry(tool, SPECIES if "species" in tool else TERRESTRIAL) for tool in plain]
