@@ -1,4 +1,4 @@
-"""Cross-validate species methods on the stored folds: species_accuracy.py [EPOCHS [METHOD ...]].
+"""Cross-validate species methods on the stored folds: species_accuracy.py [METHOD ...].
 
 Without arguments it scores the default method, on each source and on both.
 """
@@ -20,6 +20,7 @@ TASKS = {
     "IDTReeS plots": ("idtrees-neon/plots.gpkg", NEON),
     "Vercors": ("vercors-quatre-montagnes/plots.gpkg", {"lidar": "lidar"}),
 }
+EPOCHS = dict(zip(TASKS, (10, 10, 5, 5), strict=True))  # all networks then take about two hours
 
 
 def task_arguments(task):
@@ -45,12 +46,12 @@ def score(task, method, epochs, without=None):
     print(f"| {task} | {name} | {cells} | {time.perf_counter() - start:.0f} |", flush=True)
 
 
-def main(epochs=1, *methods):
+def main(*methods):
     print("| Task | Method | OA | Macro-F1 | mIoU | Coverage | Seconds |")
     for task, (_, sources) in TASKS.items():
         for method in methods or [DEFAULT]:
             if "imagery" in sources or not METHODS[method].imagery:
-                score(task, method, int(epochs))
+                score(task, method, EPOCHS[task])
             for source in NEON if method == DEFAULT and "imagery" in sources else ():
                 score(task, method, 1, without=source)
 

@@ -111,6 +111,8 @@ class ToolAlgorithm(_Algorithm):
                 f"{declared['label']}: choose a file, or a temporary file."
             )
         self.details[key] = outputs.withhold(context, text)
+        if not text and is_optional(declared):  # as the batch dialog gives an empty cell
+            return None
         path = Path(text).absolute()
         return outputs.as_copc(path) if suffix == outputs.COPC else path
 

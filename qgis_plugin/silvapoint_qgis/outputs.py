@@ -89,10 +89,12 @@ def show_file(context: Any, path: Path, key: str) -> None:
         cloud and "copc" not in core.QgsProviderRegistry.instance().providerList()
     ):
         hint = hints.PointCloud if cloud else hints.UnknownType
+        name = _split(path)[0]
+        name = key.replace("_", " ").capitalize() if name == key else name  # a temporary file
         show(
             context,
             path,
-            core.QgsProcessingContext.LayerDetails(_split(path)[0], context.project(), key, hint),
+            core.QgsProcessingContext.LayerDetails(name, context.project(), key, hint),
         )
 
 

@@ -18,14 +18,13 @@ def percent(shares: Iterable[float | None]) -> list[str]:
 def tables_of(accuracy: Accuracy) -> list[Table]:
     summaries = {"Model": accuracy.overall, **accuracy.beside}
     weighted = [f"Weighted {name}" for name in ("precision", "recall", "F1")]
+    figures = ["Patches", "Overall accuracy", "Macro-F1", "mIoU", *weighted, "Coverage"]
+    columns = [[f"{own.patches:,}", *percent(astuple(own)[1:])] for own in summaries.values()]
     tables = [
         Table(
             "Scores (%)",
-            ["", "Patches", "Accuracy", "Macro-F1", "mIoU", *weighted, "Coverage"],
-            [
-                [name, f"{own.patches:,}", *percent(astuple(own)[1:])]
-                for name, own in summaries.items()
-            ],
+            ["", *summaries],
+            [list(row) for row in zip(figures, *columns, strict=True)],
         ),
         Table(
             "Per class (%)",

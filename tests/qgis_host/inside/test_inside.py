@@ -110,6 +110,11 @@ def test_kind_15_a_labelled_cloud_opens_in_colour_and_is_not_overwritten(tmp_pat
     assert again.source().endswith("t_2.copc.laz")
 
 
+def test_the_batch_dialogs_empty_cells_skip_outputs():
+    empty = core.QgsProcessingOutputLayerDefinition("", core.QgsProject.instance())
+    assert len(loaded("speciesclassify", **CLASSIFY, RASTER=empty, AREAS="", BANDS="")) == 1
+
+
 def test_the_example_loads_its_imagery_and_stands():
     assert len(loaded("speciesexample", OUTPUT="TEMPORARY_OUTPUT", STANDS=2)) == 5
 
