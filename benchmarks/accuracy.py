@@ -10,10 +10,14 @@ import silvapoint
 MAP_ORIGIN = np.array([512_345.678, 5_412_345.678, 345.678])
 
 
+def validation_paths(scans):
+    return [*sorted(scans.glob("heidelberg/*_KA*.laz")), scans / "ghent-tropical/dro_056.laz"]
+
+
 def validation_trees(scans, model):
     print("| Tree | Points | Wood IoU | Leaf IoU | mIoU |")
     rows = []
-    for path in [*sorted(scans.glob("heidelberg/*_KA*.laz")), scans / "ghent-tropical/dro_056.laz"]:
+    for path in validation_paths(scans):
         cloud = silvapoint.read_cloud(path)
         rows.append(ious(cloud, "wood", model))
         print(f"| {path.stem} | {len(cloud):,} | {cells(rows[-1])} |")

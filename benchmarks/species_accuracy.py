@@ -20,7 +20,7 @@ TASKS = {
     "IDTReeS plots": ("idtrees-neon/plots.gpkg", NEON),
     "Vercors": ("vercors-quatre-montagnes/plots.gpkg", {"lidar": "lidar"}),
 }
-EPOCHS = dict(zip(TASKS, (10, 10, 5, 5), strict=True))  # all networks then take about two hours
+EPOCHS = dict(zip(TASKS, (10, 5, 5, 5), strict=True))  # so that all networks take a CPU-hour or two
 
 
 def task_arguments(task):

@@ -11,12 +11,13 @@ from scipy.spatial import KDTree
 from silvapoint import SilvapointError
 from silvapoint.learning.crops import Source
 from silvapoint.learning.examples import Example, simulated_example
-from silvapoint.learning.model_file import Model, load_model, save_model
+from silvapoint.learning.model_file import Model, load_model, new_model, save_model
 from silvapoint.learning.training import Schedule, train
 from silvapoint.woodleaf.prediction import logits_with_numpy, logits_with_torch
+from silvapoint_models.architectures import Habits
 from silvapoint_models.pyramid import build_pyramid, stack_pyramids
 from silvapoint_models.torch_operators import TorchOperators
-from silvapoint_models.voxel_unet import Layout, initial_weights
+from silvapoint_models.voxel_unet import Layout
 from silvapoint_models.voxels import voxelise
 
 SMALL = Layout((16, 16, 16, 16), (1, 1, 1, 1), (0, 0, 0, 0))
@@ -95,12 +96,12 @@ def test_clouds_in_one_batch_do_not_see_each_other(tree, pyramid):
 
 def test_training_learns_and_repeats_from_its_seed(tree):
     example = Example(tree.xyz.astype("f4"), tree.fields["true_component"])
-    start = initial_weights(SMALL, np.random.default_rng(0))
-    schedule = Schedule(steps=60, batch_voxels=3000, rate=0.01)
-    first, second = (list(train(SMALL, start, [Source([example], 1)], schedule)) for _ in range(2))
+    schedule = Schedule(Habits(batch_points=3000, rate=0.01), steps=60)
+    start, sources = new_model(SMALL), [Source([example], 1)]
+    first, second = (list(train(start, sources, schedule)) for _ in range(2))
     assert [step.loss for step in first] == [step.loss for step in second]
     voxels, voxel = voxelise(tree.xyz)
-    logits = logits_with_numpy(Model(SMALL, first[-1].weights, {}), build_pyramid(voxels, 4))
+    logits = logits_with_numpy(Model(SMALL, first[-1].weights(), {}), build_pyramid(voxels, 4))
     majority = max(example.wood.mean(), 1 - example.wood.mean())
     assert ((logits[voxel] > 0) == example.wood).mean() > majority + 0.05
 

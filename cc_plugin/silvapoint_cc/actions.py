@@ -9,12 +9,13 @@ from typing import Any, Callable, Sequence
 
 import pycc
 
-from . import clouds, forms, jobs, messages, window
+from . import clouds, corrections, forms, jobs, messages, window
 from .bundle import TOOLS, bridge, options_of
 from .engine_settings import TITLE, engine_settings, ready_engine
 from .qt import binding
 
 _SPLIT = "Split into wood, leaf and ground clouds"
+_FINE_TUNE = "Fine-tune on corrections"
 
 
 def guarded(action: Callable[[], None]) -> Callable[[], None]:
@@ -112,10 +113,40 @@ def evaluate() -> None:
         messages.open_in_browser(qt, options["output"])
 
 
+def _for_each(change: Callable[[pycc.ccPointCloud], None]) -> Callable[[], None]:
+    def action() -> None:
+        for cloud in window.selected_clouds():
+            change(cloud)
+        window.refresh()
+
+    return action
+
+
+def fine_tune() -> None:
+    selection = window.selected_clouds()
+    scans, engine = corrections.scans_of(selection), ready_engine()
+    earlier = bridge.recall("cloudcompare-segment")
+    options = _options(
+        "train", minutes=2, from_=earlier.get("model"), units=earlier.get("units", "auto")
+    )
+    model = bridge.home() / "models" / time.strftime("corrected-%Y%m%d-%H%M%S.safetensors")
+    with window.waiting(_FINE_TUNE) as monitor:
+        summary = corrections.fine_tune(scans, {**options, "output": model}, engine, monitor)
+    bridge.remember("cloudcompare-segment", {**earlier, "model": str(model)})
+    window.log(summary)
+    qt, text = binding(), f"'{TOOLS['segment']['label']}' now offers this model: {model.name}."
+    if qt and messages.choose(qt, _FINE_TUNE, text, ["Open report"], summary):
+        messages.open_in_browser(qt, str(model.with_suffix(".html")))
+
+
 # Name, action and icon.
 MENU = [
     (TOOLS["segment"]["label"], separate, "separate"),
     (_SPLIT, split, "split"),
     ("Evaluate against a scalar field", evaluate, "evaluate"),
+    ("Show uncertain points", _for_each(corrections.show_uncertainty), "uncertain"),
+    ("Mark as wood", _for_each(lambda cloud: corrections.mark(cloud, 1)), "wood"),
+    ("Mark as leaf", _for_each(lambda cloud: corrections.mark(cloud, 0)), "leaf"),
+    (_FINE_TUNE, fine_tune, "fine-tune"),
     (TITLE, engine_settings, "engine"),
 ]

@@ -18,6 +18,7 @@ WHEEL = FOLDER / f"silvapoint-{bridge.VERSION}-py3-none-any.whl"
 TOOLS: dict[str, Any] = json.loads((FOLDER / "tools.json").read_bytes())
 # Results go onto the selected clouds, so these have no meaning here.
 _HIDDEN = {"segment": ("output", "output_format", "display_copy")}
+_SHOWN = {"train": ("minutes", "from_", "units", "device")}
 
 
 def options_of(tool: str) -> list[dict[str, Any]]:
@@ -25,5 +26,7 @@ def options_of(tool: str) -> list[dict[str, Any]]:
     return [
         parameter
         for parameter in TOOLS[tool]["parameters"]
-        if parameter["kind"] != "clouds" and parameter["name"] not in _HIDDEN.get(tool, ())
+        if parameter["kind"] != "clouds"
+        and parameter["name"] not in _HIDDEN.get(tool, ())
+        and (tool not in _SHOWN or parameter["name"] in _SHOWN[tool])
     ]

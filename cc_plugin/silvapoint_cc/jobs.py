@@ -36,15 +36,18 @@ class _Exchange:
     def send(self, cloud: pycc.ccPointCloud, wanted: Sequence[str]) -> None:
         """Write ``cloud``, with those of the ``wanted`` fields that it has in any spelling."""
         clouds.require_points(cloud)
-        if self.monitor.cancelled():
-            raise bridge.Cancelled
         plain = {_plain(name) for name in wanted} - set("xyz")
         names = [name for name in clouds.field_names(cloud) if _plain(name) in plain]
-        stem = re.sub(r"[^\w -]", "_", cloud.getName())[:60].strip() or "cloud"
+        self.send_records(cloud.getName(), clouds.as_records(cloud, names))
+
+    def send_records(self, name: str, records: np.ndarray) -> None:
+        if self.monitor.cancelled():
+            raise bridge.Cancelled
+        stem = re.sub(r"[^\w -]", "_", name)[:60].strip() or "cloud"
         if stem.lower() in {file.stem.lower() for file in self.files}:
             stem += f" ({len(self.files) + 1})"
         self.files.append(self.inputs / f"{stem}.npy")
-        np.save(self.files[-1], clouds.as_records(cloud, names))
+        np.save(self.files[-1], records)
 
     def run(self, tool: str, arguments: dict[str, Any]) -> str:
         try:
@@ -65,7 +68,7 @@ class _Exchange:
 
 
 @contextlib.contextmanager
-def _exchange(engine: bridge.Engine, monitor: bridge.Monitor) -> Iterator[_Exchange]:
+def exchanging(engine: bridge.Engine, monitor: bridge.Monitor) -> Iterator[_Exchange]:
     with tempfile.TemporaryDirectory(prefix="silvapoint-") as folder:
         yield _Exchange(Path(folder), engine, monitor)
 
@@ -92,7 +95,7 @@ def separate(
         del results[prefix + "height_above_ground"]
     if options.get("classify_ground"):
         results["classification"] = ""
-    with _exchange(engine, monitor) as exchange:
+    with exchanging(engine, monitor) as exchange:
         for cloud in selection:
             # Existing fields of the results' names go too: the engine knows which it may replace.
             exchange.send(cloud, ["classification", "withheld", "withheld_flag", *results])
@@ -155,7 +158,7 @@ def evaluate(
 ) -> str:
     """The tables of figures. The report goes to ``options["output"]``."""
     wanted = [options["truth_field"], options["predicted_field"]]
-    with _exchange(engine, monitor) as exchange:
+    with exchanging(engine, monitor) as exchange:
         for cloud in selection:
             exchange.send(cloud, wanted)
         return exchange.run("evaluate", {**options, "predicted": exchange.files})

@@ -12,7 +12,9 @@ from silvapoint.errors import SilvapointError
 if TYPE_CHECKING:
     from silvapoint.io import read_cloud, write_cloud
     from silvapoint.tools import (
+        benchmark,
         evaluate,
+        pretrain,
         segment,
         simulate,
         species_assess,
@@ -24,12 +26,15 @@ if TYPE_CHECKING:
         species_pureforest,
         species_summarise,
         species_train,
+        train,
     )
 
 __all__ = [
     "SilvapointError",
     "__version__",
+    "benchmark",
     "evaluate",
+    "pretrain",
     "read_cloud",
     "segment",
     "simulate",
@@ -42,6 +47,7 @@ __all__ = [
     "species_pureforest",
     "species_summarise",
     "species_train",
+    "train",
     "write_cloud",
 ]
 

@@ -90,6 +90,10 @@ class VoxelUNet:
 
     def __call__(self, pyramid: list[Level]) -> Tensor:
         """The log-odds of wood (M,) for the finest voxels."""
+        x = self.features(pyramid)
+        return self.operators.by_rows(lambda x: self._perceptron("head", x), x)[:, 0]
+
+    def features(self, pyramid: list[Level]) -> Tensor:
         skips: list[Tensor] = []
         for height, level in enumerate(pyramid):
             x = self._describe(height, level, pyramid[height - 1].upward, skips)
@@ -101,7 +105,7 @@ class VoxelUNet:
             x = self._unpool(height + 1, x, skips.pop(), pyramid[height].parent)
             for block in self.layout.blocks(height)[1]:
                 x = self._block(block, x, pyramid[height].neighbours)
-        return self.operators.by_rows(lambda x: self._perceptron("head", x), x)[:, 0]
+        return x
 
     def _perceptron(self, name: str, x: Tensor) -> Tensor:
         weights, affine = self.weights, self.operators.affine

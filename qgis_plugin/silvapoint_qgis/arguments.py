@@ -145,12 +145,12 @@ class Arguments:
             )
         if not self._given(key) and kind in ("file", "folder") and not declared["required"]:
             return declared["default"]
-        if self.values.get(key) == "default" == declared["default"]:
-            return "default"
-        paths = self._paths(key) + self._paths(f"{key}_LAYER")
-        if len(paths) != 1:
+        if kind == "file" and self.values.get(key) in ("default", "scratch"):  # named models
+            return self.values[key]
+        paths = [path for suffix in ("", "_LAYER", "_FOLDER") for path in self._paths(key + suffix)]
+        if not paths or (len(paths) > 1 and kind != "clouds"):
             raise core.QgsProcessingException(f"{declared['label']}: give one file or one layer.")
-        return paths[0]
+        return paths if kind == "clouds" else paths[0]
 
     def of(self, declared: Declared) -> Any:
         kind, key = declared["kind"], key_of(declared)

@@ -23,7 +23,11 @@ _SOURCE = core.QgsProcessing.SourceType
 
 
 def key_of(declared: Declared) -> str:
-    return "INPUT" if declared["name"] in ("inputs", "predicted") else declared["name"].upper()
+    return (
+        "INPUT"
+        if declared["name"] in ("inputs", "predicted")
+        else declared["name"].rstrip("_").upper()
+    )
 
 
 def is_optional(declared: Declared) -> bool:
@@ -65,7 +69,9 @@ def _value(key: str, label: str, declared: Declared, optional: bool) -> Any:
         return core.QgsProcessingParameterBoolean(key, label, default)
     if kind == "choice":
         choices = declared["choices"]
-        return core.QgsProcessingParameterEnum(key, label, choices, False, choices.index(default))
+        return core.QgsProcessingParameterEnum(
+            key, label, choices, False, choices.index(default or choices[0])
+        )
     if kind == "crs":
         return core.QgsProcessingParameterCrs(key, label, optional=True)
     if declared["bounds"]:
@@ -105,7 +111,11 @@ def _definitions(declared: Declared) -> tuple[list[Any], list[Any]]:
                 f"{key}_LAYERS", f"{label} layers or files", _SOURCE.TypePointCloud, optional=True
             ),
         ], []
-    if kind in ("cloud", "clouds"):
+    if kind == "clouds":
+        folder = _path(f"{key}_FOLDER", "Or a folder of them", declared, True, True)
+        one, layer = _definitions({**declared, "kind": "cloud"})[0]
+        return [one, folder], [layer]
+    if kind == "cloud":
         layer = core.QgsProcessingParameterPointCloudLayer(
             f"{key}_LAYER", "Or a point-cloud layer", optional=True
         )

@@ -27,12 +27,15 @@ def user_environment(folder):
     }
 
 
-def play(host, archive, folder, engine=None):
+def play(host, archive, folder, engine=None, minutes=""):
     """What the scenario saw. ``folder`` holds plot.npy; without an ``engine``, one is set up.
 
-    ``host`` is "real" or a version of the double.
+    ``host`` is "real" or a version of the double. With ``minutes``, it also fine-tunes.
     """
-    environment = user_environment(folder) | {"SCENARIO_FOLDER": str(folder)}
+    environment = user_environment(folder) | {
+        "SCENARIO_FOLDER": str(folder),
+        "SCENARIO_MINUTES": str(minutes),
+    }
     if engine:
         environment["SCENARIO_ENGINE"] = str(engine)
     plugins, driver = folder / "plugins", folder / "driver"

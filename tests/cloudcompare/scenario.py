@@ -162,6 +162,48 @@ def get_engine():
     return use(SEPARATE, pictured("set-up", button), pictured("separate", "Cancel"))
 
 
+def correct(cloud):
+    """The correction loop, on the wood and leaves as the field ``truth`` has them."""
+    from silvapoint_cc import bundle, clouds
+
+    seen["uncertain"] = use("Show uncertain points")
+    screenshot("uncertain")
+    seen["uncertainty"] = fields(cloud)[cloud.getCurrentDisplayedScalarFieldIndex()]
+    pycc.GetInstance().setSelectedInDB(cloud, False)
+    pieces = []
+    for code, action in enumerate(("Mark as leaf", "Mark as wood", None)):
+        chosen = values(cloud, "truth") == code if action else values(cloud, "truth") > 1
+        if chosen.any():
+            pieces.append(clouds.part_of(cloud, chosen, bundle.bridge.Monitor()))
+            pieces[-1].setName(cloud.getName() + ".remaining" * code + ".segmented")
+            pycc.GetInstance().addToDB(pieces[-1])
+        if action:
+            select(pieces[-1])
+            seen[action] = use(action)
+            pycc.GetInstance().setSelectedInDB(pieces[-1], False)
+    for piece in pieces:
+        select(piece)
+
+    def briefly(dialog):
+        dialog.findChild(QtWidgets.QDoubleSpinBox, "minutes").setValue(
+            float(os.environ["SCENARIO_MINUTES"])
+        )
+
+    def offered(dialog):
+        seen["offered"] = (
+            dialog.findChild(QtWidgets.QWidget, "model").findChild(QtWidgets.QLineEdit).text()
+        )
+
+    seen["fine-tune"] = use(
+        "Fine-tune on corrections", pictured("fine-tune", "OK", briefly), pictured("tuned", "Close")
+    )
+    seen["with the new model"] = use(SEPARATE, pictured("offered", "OK", offered))
+    for piece in pieces:
+        pycc.GetInstance().setSelectedInDB(piece, False)
+        piece.setEnabled(False)
+    select(cloud)
+
+
 def play():
     main_window().setGeometry(0, 0, 1280, 800)
     seen["nothing selected"] = use(SEPARATE, "OK")
@@ -195,6 +237,8 @@ def play():
         "Evaluate against a scalar field", pictured("evaluate", "OK"), pictured("scores", "Close")
     )
 
+    if os.environ.get("SCENARIO_MINUTES"):
+        correct(cloud)
     seen["split"] = use("Split into wood, leaf and ground clouds")
     gc.collect()
     root = pycc.GetInstance().dbRootObject()

@@ -31,7 +31,11 @@ def test_a_session(host, built, plot, tmp_path, command):
         truth = np.arange(len(xyz)) % 2  # this plot has none, and any field will do
     silvapoint.write_cloud(tmp_path / "plot.npy", Cloud(xyz + MAP_ORIGIN, {"truth": truth}))
     set_up = os.environ.get("SILVAPOINT_TEST_SET_UP") and host != "2.14"
-    seen = play(host, built[1], tmp_path, None if set_up else sys.prefix)
+    minutes = 0.1 if host != "2.13" else ""
+    seen = play(host, built[1], tmp_path, None if set_up else sys.prefix, minutes)
+    if minutes:
+        assert seen["uncertainty"] == "wood_uncertainty" and Path(seen["offered"]).is_file()
+        assert "spatial blocks" in seen["fine-tune"]["dialogs"][1]
 
     for name, step in seen.items():
         if isinstance(step, dict) and "dialogs" in step:

@@ -152,6 +152,18 @@ def test_segment_and_evaluate(qgis, expected, out):
     assert figures(report["OUTPUT"])["miou"] == truth.miou
 
 
+def test_pretrain_train_and_benchmark(qgis, tree, expected, out):
+    scans = {"INPUT_FOLDER": expected / "scans", "STEPS": 2, "BATCH_POINTS": 1000}
+    encoder = qgis.run("pretrain", scans, OUTPUT=out / "e.safetensors")["OUTPUT"]
+    options = {"TRUTH_FIELD": "true_component", "FROM": encoder, "SIMULATED": 0}
+    model = qgis.run("train", scans | options, OUTPUT=out / "m.safetensors")["OUTPUT"]
+    assert len(silvapoint.segment(tree, model=model).component) == len(tree)
+    (out / "set").mkdir()
+    np.savetxt(out / "set/1.txt", np.c_[tree.xyz, tree.fields["true_component"]], "%.3f")
+    done = qgis.attempt("benchmark", {"PRESET": 0, "DATA": out / "set"})
+    assert done.returncode == 0 and "points2SBL" in done.stdout
+
+
 def test_kind_15_a_stale_sidecar_gives_a_fresh_name(qgis, expected, out):
     for name in ("l.laz", "l.copc.laz"):
         (out / name).write_text("earlier")

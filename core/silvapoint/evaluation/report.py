@@ -13,7 +13,7 @@ from silvapoint.evaluation.tables import tables_of
 MOST_VIEWS = 12
 
 
-def _embedded(figure: Figure) -> str:
+def embedded(figure: Figure) -> str:
     return "data:image/png;base64," + b64encode(png(figure)).decode()
 
 
@@ -27,6 +27,6 @@ def render_report(evaluation: Evaluation, files: Sequence[Comparison], truth: st
         evaluation=evaluation,
         truth=truth,
         tables=tables_of(evaluation),
-        charts=_embedded(accuracy_charts(evaluation)),
-        views={file.name: _embedded(error_view(file.sample)) for file in worst},
+        charts=embedded(accuracy_charts(evaluation)),
+        views={file.name: embedded(error_view(file.sample)) for file in worst},
     )

@@ -1,9 +1,10 @@
 """Cut varied training crops out of labelled clouds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from silvapoint.learning.examples import Example
@@ -45,7 +46,7 @@ def _nearest_rows(xyz: np.ndarray, centre: np.ndarray, count: int) -> np.ndarray
     return np.sort(np.argpartition(np.einsum("ij,ij->i", offset, offset), count)[:count])
 
 
-def _thinned(rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
+def thinned(rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
     """A random subset of the points, as scans are often thinned before they are shared."""
     total = len(example.xyz)
     sparsest = SPARSEST_BARE if example.wood.all() else SPARSEST_IN_LEAF
@@ -55,7 +56,7 @@ def _thinned(rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np
     return example.xyz.take(rows, axis=0), example.wood[rows]
 
 
-def _distorted(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
+def distorted(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
     pose = Rotation.from_euler("zxy", [rng.uniform(0, 2 * np.pi), *rng.normal(0, 0.08, 2)])
     stretch = (
         _log_uniform(rng, 0.75, 1.3) * rng.uniform(0.92, 1.08, 3) * [rng.choice([-1, 1]), 1, 1]
@@ -64,14 +65,20 @@ def _distorted(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
     return np.round(xyz, 2) if rng.random() < 0.1 else xyz  # files stored to the centimetre
 
 
+def crop_centre(rng: np.random.Generator, example: Example, xyz: np.ndarray) -> np.ndarray:
+    """The higher of two of the thinned ``xyz``: crowns are harder than stems, and sparser."""
+    if example.focus is not None:
+        return xyz[np.square(xyz - rng.choice(example.focus)).sum(axis=1).argmin()]
+    return max(xyz[rng.integers(len(xyz), size=rng.integers(1, 3))], key=lambda point: point[2])
+
+
 def draw_crop(rng: np.random.Generator, example: Example, depth: int) -> Batch:
     """A ball of points, thinned, turned and stretched at random."""
-    xyz, wood = _thinned(rng, example)
+    xyz, wood = thinned(rng, example)
     size = int(_log_uniform(rng, *CROP_VOXELS))
-    # The higher of two points: crowns are harder than stems, and sparser.
-    centre = max(xyz[rng.integers(len(xyz), size=rng.integers(1, 3))], key=lambda point: point[2])
+    centre = crop_centre(rng, example, xyz)
     rows = _nearest_rows(xyz, centre, 3 * size)
-    xyz, wood = _distorted(rng, xyz[rows] - centre), wood[rows]
+    xyz, wood = distorted(rng, xyz[rows] - centre), wood[rows]
     if rng.random() < 0.25:
         _, cell = voxelise(xyz * FINEST_VOXEL / _log_uniform(rng, 0.012, 0.07))
         rows = np.unique(cell, return_index=True)[1]
@@ -84,17 +91,38 @@ def draw_crop(rng: np.random.Generator, example: Example, depth: int) -> Batch:
     return Batch(build_pyramid(voxels[rows], depth), share[rows], np.sqrt(labelled[rows]))
 
 
+def draw_displaced(rng: np.random.Generator, example: Example, depth: int) -> Batch:
+    """For pretraining: a crop in which the points that were pushed aside stand for wood.
+
+    To find them, a network has to learn which surfaces and lines the others lie on.
+    """
+    xyz = thinned(rng, example)[0]
+    xyz = xyz[_nearest_rows(xyz, rng.choice(xyz), 3 * CROP_VOXELS[1])]
+    sample = xyz[:: 1 + len(xyz) // 200]
+    spacing = np.median(KDTree(xyz, balanced_tree=False).query(sample, [min(2, len(xyz))])[0])
+    moved = rng.random(len(xyz)) < 0.25
+    xyz = xyz + moved[:, None] * rng.normal(0, 1.5 * max(spacing, FINEST_VOXEL), xyz.shape)
+    return draw_crop(rng, Example(xyz, moved.astype(np.int8)), depth)
+
+
+def draw_example(rng: np.random.Generator, sources: Sequence[Source]) -> Example:
+    shares = np.array([source.share for source in sources])
+    source = sources[rng.choice(len(sources), p=shares / shares.sum())]
+    odds = None if source.odds is None else np.divide(source.odds, sum(source.odds))
+    return source.examples[rng.choice(len(source.examples), p=odds)]
+
+
 def draw_batch(
-    rng: np.random.Generator, sources: Sequence[Source], depth: int, voxels: int
+    rng: np.random.Generator,
+    sources: Sequence[Source],
+    depth: int,
+    voxels: int,
+    draw: Callable[[np.random.Generator, Example, int], Batch] = draw_crop,
 ) -> Batch:
     """Crops from ``sources`` until they hold at least ``voxels`` voxels."""
-    shares = np.array([source.share for source in sources])
     crops: list[Batch] = []
     while sum(len(crop.wood) for crop in crops) < voxels:
-        source = sources[rng.choice(len(sources), p=shares / shares.sum())]
-        odds = None if source.odds is None else np.divide(source.odds, sum(source.odds))
-        example = source.examples[rng.choice(len(source.examples), p=odds)]
-        crops.append(draw_crop(rng, example, depth))
+        crops.append(draw(rng, draw_example(rng, sources), depth))
     return Batch(
         stack_pyramids([crop.pyramid for crop in crops]),
         np.concatenate([crop.wood for crop in crops], dtype=np.float32),

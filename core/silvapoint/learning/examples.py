@@ -1,13 +1,18 @@
 """Labelled clouds to learn from, and the simulated ones in particular."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from silvapoint.io.files import whole_file
 from silvapoint.labels import Component
+from silvapoint.progress import Progress, silent
 from silvapoint.simulation import stands
 from silvapoint.simulation.forms import FORM_GROUPS
 from silvapoint.simulation.scanner import Returns, Scanner, pilot_scan, scan
+from silvapoint_models.parallel import core_count
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,8 @@ class Example:
 
     xyz: np.ndarray
     wood: np.ndarray
+    focus: np.ndarray | None = None  # (F, 3) where crops belong, if only a part is labelled
+    kind: str = ""  # of an object that is no tree
 
 
 def _scan_about(rng: np.random.Generator, stand: stands.Stand, points: float) -> Returns:
@@ -69,3 +76,29 @@ def simulated_example(seed: int, index: int) -> Example:
     example = _plot_example(rng) if index % 6 == 5 else _tree_example(rng)
     order = rng.permutation(len(example.xyz))
     return Example(example.xyz[order], example.wood[order])
+
+
+def simulated_examples(
+    seed: int, count: int, progress: Progress = silent, folder: Path | None = None
+) -> list[Example]:
+    """The first ``count`` clouds of ``seed``, kept in ``folder`` for next time if there is one."""
+
+    def made(index: int) -> Example:
+        path = folder and folder / f"{seed}-{index}.npz"
+        if path and path.exists():
+            with np.load(path) as arrays:
+                return Example(arrays["xyz"], arrays["wood"])
+        example = simulated_example(seed, index)
+        if path:
+            with whole_file(path) as scratch, scratch.open("wb") as stream:
+                np.savez(stream, xyz=example.xyz, wood=example.wood)
+        return example
+
+    examples, pool = list[Example](), ThreadPoolExecutor(core_count())
+    try:
+        for example in pool.map(made, range(count)):
+            progress(len(examples) / count, "Simulating")
+            examples.append(example)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return examples

@@ -1,6 +1,5 @@
 """Train the default model from a seed: ``python -m silvapoint.learning.recipe --help``."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,13 +10,13 @@ from tqdm import tqdm
 
 from silvapoint.bridge import VERSION
 from silvapoint.io import read_cloud
-from silvapoint.io.files import whole_file
 from silvapoint.learning.crops import Source
-from silvapoint.learning.examples import Example, simulated_example
-from silvapoint.learning.model_file import Model, load_model, save_model
-from silvapoint.learning.training import Schedule, train
+from silvapoint.learning.device import choose_device
+from silvapoint.learning.examples import Example, simulated_examples
+from silvapoint.learning.model_file import Model, load_model, new_model, save_model
+from silvapoint.learning.training import Position, Schedule, habits_of, train
+from silvapoint_models.architectures import VOXEL_UNET
 from silvapoint_models.parallel import core_count
-from silvapoint_models.voxel_unet import Layout, initial_weights
 
 # The model card credits these and gives their licences. No validation tree is among them.
 LABELLED_TREES = (
@@ -42,20 +41,7 @@ def _real_example(path: Path) -> Example:
     return Example((cloud.xyz - cloud.xyz.min(axis=0)).astype(np.float32), wood)
 
 
-def _simulated_examples(seed: int, count: int, folder: Path) -> list[Example]:
-    def cached(index: int) -> Example:
-        path = folder / f"{seed}-{index}.npz"
-        if not path.exists():
-            with whole_file(path) as scratch, scratch.open("wb") as stream:
-                np.savez(stream, **vars(simulated_example(seed, index)))
-        with np.load(path) as arrays:
-            return Example(**arrays)
-
-    with ThreadPoolExecutor(core_count()) as pool:
-        return list(tqdm(pool.map(cached, range(count)), "Simulating", count))
-
-
-def _sources(simulated: list[Example], data: Path | None) -> list[Source]:
+def default_sources(simulated: list[Example], data: Path | None) -> list[Source]:
     if data is None:
         return [Source(simulated, 1)]
     labelled, bare = (
@@ -76,27 +62,28 @@ def _sources(simulated: list[Example], data: Path | None) -> list[Source]:
 def main(output: Path, data: Path | None, work: Path, seed: int, clouds: int, steps: int) -> None:
     """Train the default wood-leaf model. An interrupted run goes on from its checkpoint."""
     torch.set_num_threads(core_count())
-    sources = _sources(_simulated_examples(seed, clouds, work / "simulated"), data)
-    schedule = Schedule(steps, seed=seed)
-    recipe = asdict(schedule) | {
+    sources = default_sources(simulated_examples(seed, clouds, folder=work / "simulated"), data)
+    model, checkpoint = new_model(VOXEL_UNET, seed), work / "checkpoint.safetensors"
+    schedule = Schedule(habits_of(model), steps, seed=seed)
+    recipe = asdict(schedule.habits) | {
+        "steps": steps,
+        "seed": seed,
         "silvapoint": VERSION,
         "simulated_clouds": clouds,
         "real_clouds": [Path(name).stem for name in LABELLED_TREES + BARE_WOOD] if data else [],
     }
-    model = Model(Layout(), initial_weights(Layout(), np.random.default_rng(seed)), {"step": 0})
-    checkpoint = work / "checkpoint.safetensors"
     if (
         checkpoint.exists()
         and recipe.items() <= (saved := load_model(checkpoint)).provenance.items()
     ):
         model = saved
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    first = model.provenance["step"]
-    run = train(model.layout, model.weights, sources, schedule, device, first)
+    first = model.provenance.get("step", 0)
+    run = train(model, sources, schedule, choose_device(), Position(first))
     for step in tqdm(run, "Training", steps, initial=first, mininterval=10):
-        model = Model(model.layout, step.weights, recipe | {"step": step.number})
-        if step.number % STEPS_PER_CHECKPOINT == 0:
+        number = step.position.steps
+        if number % STEPS_PER_CHECKPOINT == 0 or number == steps:
+            model = Model(model.layout, step.weights(), recipe | {"step": number})
             save_model(checkpoint, model)
     save_model(output, model)
 

@@ -1,85 +1,117 @@
-"""The training loop."""
+"""The training loop of every wood-leaf network."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-from silvapoint.learning.crops import Source, draw_batch
-from silvapoint_models.torch_operators import TorchOperators
-from silvapoint_models.voxel_unet import Layout, VoxelUNet
+from silvapoint.errors import SilvapointError
+from silvapoint.learning import team
+from silvapoint.learning.crops import Source
+from silvapoint.learning.model_file import Model
+from silvapoint.learning.objectives import objective_of
+from silvapoint_models.architectures import PUBLISHED, Habits
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a run has come."""
+
+    steps: int = 0
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
 class Schedule:
-    steps: int
-    batch_voxels: int = 20_000
-    rate: float = 0.004
-    weight_decay: float = 0.03
-    seed: int = 0
+    """Training ends after ``steps`` or ``seconds``, whichever comes first."""
 
-    def rate_at(self, step: int) -> float:
-        """A short warm-up, a plateau, then a linear descent over the last 70% of the steps."""
-        left = 1 - step / self.steps
-        return self.rate * min((step + 1) / min(60, self.steps / 5), 1, left / 0.7)
+    habits: Habits
+    steps: float = np.inf
+    seconds: float = np.inf
+    seed: int = 0
+    clock: Callable[[], float] = time.perf_counter
+
+    @staticmethod
+    def of(habits: Habits, minutes: float, steps: int | None, seed: int) -> "Schedule":
+        return Schedule(habits, steps or np.inf, np.inf if steps else 60 * minutes, seed)
+
+    def share_at(self, position: Position) -> float:
+        return max(position.steps / self.steps, position.seconds / self.seconds)
+
+    def rate_at(self, position: Position) -> float:
+        """A short warm-up, a plateau, then a linear descent over the last 70% of the run."""
+        warmth = max(
+            (position.steps + 1) / min(60, self.steps / 5), 10 * position.seconds / self.seconds
+        )
+        return self.habits.rate * min(warmth, 1, (1 - self.share_at(position)) / 0.7)
 
 
 @dataclass(frozen=True)
 class Step:
-    """Where training stands. ``weights`` may change with the next step."""
+    """``weights`` may change with the next step."""
 
-    number: int
+    position: Position
     loss: float
-    weights: dict[str, np.ndarray]
+    state: dict[str, Tensor]
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: own.numpy(force=True).copy() for name, own in self.state.items()}
 
 
-def wood_loss(logits: Tensor, wood: Tensor, weight: Tensor) -> Tensor:
-    """Weighted cross-entropy plus half the Dice loss of the wood class; all arguments (M,)."""
-    entropy = binary_cross_entropy_with_logits(logits, wood, weight, reduction="sum")
-    chance = logits.sigmoid()
-    dice = (2 * (weight * chance * wood).sum() + 1) / ((weight * (chance + wood)).sum() + 1)
-    return entropy / weight.sum().clamp(min=1) + 0.5 * (1 - dice)
+def habits_of(model: Model) -> Habits:
+    return PUBLISHED[model.layout].habits if isinstance(model.layout, str) else Habits()
 
 
-def _optimisers(weights: Mapping[str, Tensor], decay: float) -> list[torch.optim.Optimizer]:
-    """Muon for the full matrices and AdamW for the rest."""
-    matrices = [w for w in weights.values() if w.ndim == 2 and min(w.shape) > 3]
-    others = [w for w in weights.values() if w.ndim == 1 or min(w.shape) <= 3]
+def _optimisers(weights: Sequence[Tensor], habits: Habits) -> list[torch.optim.Optimizer]:
+    """Only full matrices decay, and only they can use Muon."""
+    matrices = [w for w in weights if w.ndim == 2 and min(w.shape) > 3]
+    others = [w for w in weights if w.ndim == 1 or min(w.shape) <= 3]
     return [
-        torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Muon(matrices, weight_decay=habits.weight_decay, adjust_lr_fn="match_rms_adamw")
+        if habits.muon
+        else torch.optim.AdamW(matrices, weight_decay=habits.weight_decay, fused=True),
         torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.98), fused=True),
     ]
 
 
 def train(
-    layout: Layout,
-    start: Mapping[str, np.ndarray],
+    model: Model,
     sources: Sequence[Source],
     schedule: Schedule,
     device: str = "cpu",
-    first_step: int = 0,
+    start: Position | None = None,
 ) -> Iterator[Step]:
-    """Improve a copy of the weights ``start``, and yield after every step.
+    """Improve a copy of ``model``, and yield after every step.
 
     A step's crops follow from the seed and the step's number, so a run can go on from saved
-    weights at ``first_step``; only the optimisers' momentum then starts afresh.
+    weights at ``start``; only the optimisers' momentum then begins afresh. Several processes draw
+    different crops, and share their gradients, statistics and clock.
     """
-    operators = TorchOperators(device)
-    weights = {name: operators.load(w.copy()).requires_grad_() for name, w in start.items()}
-    network = VoxelUNet(layout, weights, operators)
-    optimisers = _optimisers(weights, schedule.weight_decay)
-    for number in range(first_step, schedule.steps):
-        rng = np.random.default_rng([schedule.seed, number])
-        batch = draw_batch(rng, sources, layout.depth, schedule.batch_voxels)
-        truth = operators.load(batch.wood), operators.load(batch.weight)
-        loss = wood_loss(network(batch.pyramid), *truth)
+    position = start or Position()
+    began = schedule.clock() - position.seconds
+    objective = objective_of(model, sources, schedule.habits, device)
+    weights = [own for own in objective.state.values() if own.requires_grad]
+    statistics = [
+        own for own in objective.state.values() if own.is_floating_point() and not own.requires_grad
+    ]
+    optimisers = _optimisers(weights, schedule.habits)
+    mixed = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    while schedule.share_at(position) < 1:
+        rng = np.random.default_rng([schedule.seed, position.steps, team.rank()])
+        torch.manual_seed(hash((schedule.seed, position.steps, team.rank())))
+        with torch.autocast(device, torch.bfloat16, enabled=mixed):
+            loss = objective.loss(rng)
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
+        shared = loss.new_tensor([loss.item(), schedule.clock() - began])
+        team.average([shared, *statistics, *(own.grad for own in weights if own.grad is not None)])
+        if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
+            raise SilvapointError(f"Training diverged at step {position.steps:,}. Lower 'rate'.")
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = schedule.rate_at(number)
+            optimiser.param_groups[0]["lr"] = schedule.rate_at(position)
             optimiser.step()
             optimiser.zero_grad()
-        yield Step(number + 1, loss.item(), {n: w.numpy(force=True) for n, w in weights.items()})
+        position = Position(position.steps + 1, shared[1].item())
+        yield Step(position, shared[0].item(), objective.state)

@@ -1,5 +1,6 @@
 """The user-facing tools. Each is declared once, and every interface derives from that."""
 
+from silvapoint.tools.benchmark_tool import benchmark
 from silvapoint.tools.declaration import TOOLS
 from silvapoint.tools.evaluate_tool import evaluate
 from silvapoint.tools.segment_tool import segment
@@ -15,10 +16,13 @@ from silvapoint.tools.species.mapping_tools import (
     species_classify,
     species_summarise,
 )
+from silvapoint.tools.train_tool import pretrain, train
 
 __all__ = [
     "TOOLS",
+    "benchmark",
     "evaluate",
+    "pretrain",
     "segment",
     "simulate",
     "species_assess",
@@ -30,4 +34,5 @@ __all__ = [
     "species_pureforest",
     "species_summarise",
     "species_train",
+    "train",
 ]

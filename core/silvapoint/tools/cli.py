@@ -21,7 +21,7 @@ def as_option(parameter: Parameter) -> click.Parameter:
     """Values pass through as text: the tool checks them, as it does for every interface."""
     if parameter.kind == "clouds":
         return click.Argument([parameter.name], nargs=-1, required=True)
-    flag = "--" + parameter.name.replace("_", "-")
+    flag = "--" + parameter.name.rstrip("_").replace("_", "-")
     if parameter.kind == "switch":
         both = f"{flag}/--no-{flag[2:]}"
         return click.Option(
@@ -33,7 +33,7 @@ def as_option(parameter: Parameter) -> click.Parameter:
         f" {parameter.expected().capitalize()}." if parameter.bounds or parameter.choices else ""
     )
     return click.Option(
-        ["-o", flag] if parameter.kind == "output" else [flag],
+        [*["-o"] * (parameter.kind == "output"), flag, parameter.name],
         type=str,
         required=required,
         multiple=parameter.kind in SEVERAL_PATHS,

@@ -18,7 +18,15 @@ from silvapoint.io.files import concerning, protect_inputs, whole_file
 from silvapoint.io.tables import read_table, unify_spelling
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
-from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, report_paths
+from silvapoint.tools.inputs import (
+    Clouds,
+    LeafCodes,
+    PathLike,
+    WoodCodes,
+    cloud_files,
+    in_memory,
+    report_paths,
+)
 
 UNLABELLED = 255
 
@@ -36,6 +44,18 @@ class Evaluated(Evaluation):
         if self.written:
             parts.append("Wrote " + " and ".join(map(str, self.written)))
         return "\n\n".join(parts)
+
+
+def class_codes(
+    leaf_codes: Codes, wood_codes: Codes, ground_codes: Codes = ""
+) -> list[tuple[float, ...]]:
+    codes = [parse_codes(given) for given in (leaf_codes, wood_codes, ground_codes)]
+    codes = codes if codes[2] else codes[:2]
+    if twice := [
+        code for code, n in Counter(c for own in codes for c in set(own)).items() if n > 1
+    ]:
+        raise SilvapointError(f"The code {twice[0]:g} is given for two classes. Set both of them.")
+    return codes
 
 
 def _labels(cloud: Cloud, truth_field: str, predicted_field: str) -> tuple[np.ndarray, np.ndarray]:
@@ -59,7 +79,7 @@ def _check_codes(files: list[Comparison], unmapped: set[float], field: str) -> N
         )
 
 
-def _groups(files: list[Path], table: Path | None) -> dict[str, list[str]]:
+def groups_of(files: list[Path], table: Path | None) -> dict[str, list[str]]:
     """Each file's group, by the table's columns or else by folder."""
     if table is None:
         folders = [str(file.parent) for file in files]
@@ -103,12 +123,8 @@ def evaluate(
         ),
     ] = None,
     *,
-    wood_codes: Annotated[
-        Codes, Parameter("codes", "Wood codes", "Truth values that mean wood, such as 4,6.")
-    ] = "1",
-    leaf_codes: Annotated[
-        Codes, Parameter("codes", "Leaf codes", "Truth values that mean leaf.")
-    ] = "0",
+    wood_codes: WoodCodes = "1",
+    leaf_codes: LeafCodes = "0",
     ground_codes: Annotated[
         Codes,
         Parameter("codes", "Ground codes", "Truth values that mean ground, to score that too."),
@@ -134,18 +150,13 @@ def evaluate(
 
     ``predicted`` may also be a ``Cloud``, or a record array with x, y, z and both fields.
     """
-    codes = [parse_codes(given) for given in (leaf_codes, wood_codes, ground_codes)]
-    codes = codes if codes[2] else codes[:2]
-    if twice := [
-        code for code, n in Counter(c for own in codes for c in set(own)).items() if n > 1
-    ]:
-        raise SilvapointError(f"The code {twice[0]:g} is given for two classes. Set both of them.")
+    codes = class_codes(leaf_codes, wood_codes, ground_codes)
     if plain_name(truth_field) == plain_name(predicted_field):
         raise SilvapointError(f"'{truth_field}' is the prediction. Give the field with the truth.")
 
     files = cloud_files(predicted)
     table = None if groups is None else Path(groups)
-    grouping = _groups(files, table)
+    grouping = groups_of(files, table)
     written = [] if output is None else report_paths(Path(output))
     protect_inputs([*files, table] if table else files, written)
 

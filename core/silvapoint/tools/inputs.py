@@ -1,4 +1,4 @@
-"""What tools accept as point clouds, reports and devices."""
+"""What several tools accept: point clouds, models, reports and common options."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.io import READABLE, Cloud
 from silvapoint.io.files import expand
-from silvapoint.tools.declaration import Parameter
+from silvapoint.io.units import METRES_PER
+from silvapoint.tools.declaration import Codes, Parameter
 
 PathLike = str | os.PathLike[str]
 Clouds = PathLike | Sequence[PathLike] | np.ndarray | Cloud
@@ -22,6 +23,40 @@ Device = Annotated[
         "auto: a CUDA GPU if there is one, else the CPU.",
         choices=("auto", "cpu", "cuda"),
         advanced=True,
+    ),
+]
+UNITS = ("auto", *METRES_PER)
+Seed = Annotated[
+    int,
+    Parameter("integer", "Seed", "Sets every random choice.", bounds=(0, 2**31 - 1), advanced=True),
+]
+ModelOutput = Annotated[
+    PathLike, Parameter("output", "Model", "The model file to write.", suffix=".safetensors")
+]
+Report = Annotated[
+    PathLike | None,
+    Parameter(
+        "extra output",
+        "Report",
+        "The HTML report, by default beside the model. Its figures go into a .json file beside it.",
+        suffix=".html",
+    ),
+]
+WoodCodes = Annotated[
+    Codes, Parameter("codes", "Wood codes", "Truth values that mean wood, such as 4,6.")
+]
+LeafCodes = Annotated[Codes, Parameter("codes", "Leaf codes", "Truth values that mean leaf.")]
+WoodLeafModel = Annotated[
+    PathLike,
+    Parameter("file", "Model", "'default' or a model file.", advanced=True, suffix=".safetensors"),
+]
+Units = Annotated[
+    str,
+    Parameter(
+        "choice",
+        "Units",
+        "Unit of the coordinates. auto: as the file says, else metres.",
+        choices=UNITS,
     ),
 ]
 
@@ -56,3 +91,8 @@ def report_paths(output: Path) -> list[Path]:
     if output.suffix.lower() not in (".html", ".json"):
         raise SilvapointError(f"The report's name must end in .html, not {output.suffix}.")
     return [output.with_suffix(".html"), output.with_suffix(".json")]
+
+
+def model_and_report(output: PathLike, report: PathLike | None) -> list[Path]:
+    model = Path(output)
+    return [model, *report_paths(Path(report or model.with_name(model.stem + ".html")))]

@@ -11,11 +11,21 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, Cloud, check_writable, read_cloud, write_cloud
 from silvapoint.io.cloud import find_name
 from silvapoint.io.files import concerning, protect_inputs
-from silvapoint.io.units import METRES_PER, in_metres
+from silvapoint.io.units import in_metres
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Clouds, Device, PathLike, cloud_files, given_paths, in_memory
+from silvapoint.tools.inputs import (
+    UNITS,
+    Clouds,
+    Device,
+    PathLike,
+    Units,
+    WoodLeafModel,
+    cloud_files,
+    given_paths,
+    in_memory,
+)
 
 if TYPE_CHECKING:
     from silvapoint.woodleaf.segmentation import Segmentation, Settings
@@ -23,7 +33,6 @@ if TYPE_CHECKING:
 GROUND_CLASS, UNCLASSIFIED = 2, (0, 1)
 # Low and high noise, and the withheld flag as LAS and CloudCompare name it.
 UNUSABLE_CODES = {"classification": (7, 18), "withheld": (1,), "withheld_flag": (1,)}
-UNITS = ("auto", *METRES_PER)
 
 
 @dataclass(frozen=True)
@@ -170,9 +179,7 @@ def segment(
             suffix=".copc.laz",
         ),
     ] = None,
-    model: Annotated[
-        PathLike, Parameter("file", "Model", "'default' or a model file.", advanced=True)
-    ] = "default",
+    model: WoodLeafModel = "default",
     ground: Annotated[
         str,
         Parameter(
@@ -183,15 +190,7 @@ def segment(
             choices=("auto", "detect", "none"),
         ),
     ] = "auto",
-    units: Annotated[
-        str,
-        Parameter(
-            "choice",
-            "Units",
-            "Unit of the coordinates. auto: as the file says, else metres.",
-            choices=UNITS,
-        ),
-    ] = "auto",
+    units: Units = "auto",
     z_units: Annotated[
         str,
         Parameter(
@@ -245,6 +244,35 @@ def segment(
             advanced=True,
         ),
     ] = True,
+    votes: Annotated[
+        int | None,
+        Parameter(
+            "integer",
+            "Votes",
+            "Passes over differently cut blocks. By default the network's own.",
+            bounds=(1, 32),
+            advanced=True,
+        ),
+    ] = None,
+    refine: Annotated[
+        str,
+        Parameter(
+            "text",
+            "Refinement",
+            "none, all, or some of outliers,smooth,support,components.",
+            advanced=True,
+        ),
+    ] = "none",
+    block_points: Annotated[
+        int | None,
+        Parameter(
+            "integer",
+            "Block size",
+            "Most points in a published network's column or octant.",
+            bounds=(256, 131_072),
+            advanced=True,
+        ),
+    ] = None,
     device: Device = "auto",
     progress: Progress = silent,
 ) -> "Segmentation | SegmentedFiles":
@@ -256,16 +284,15 @@ def segment(
     """
     from silvapoint.learning.device import choose_device
     from silvapoint.learning.model_file import load_model
+    from silvapoint.woodleaf.prediction import Predictor
+    from silvapoint.woodleaf.refinement import parse_steps
     from silvapoint.woodleaf.segmentation import Settings
 
     files = cloud_files(inputs)
-    settings = Settings(
-        load_model(str(model)),
-        ground != "none",
-        check_density,
-        tile_size or np.inf,
-        choose_device(device),
+    predictor = Predictor(
+        load_model(str(model)), choose_device(device), tile_size or np.inf, votes, block_points
     )
+    settings = Settings(predictor, ground != "none", check_density, parse_steps(refine))
     job = _Job(
         settings, ground == "auto", (units, z_units), add_height, classify_ground, field_prefix
     )

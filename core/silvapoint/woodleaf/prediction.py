@@ -1,20 +1,31 @@
 """Run a model over voxels, on a GPU if there is one."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from silvapoint.learning.model_file import Model
-from silvapoint.progress import Progress, silent
+from silvapoint.progress import Progress, portion, silent
 from silvapoint.woodleaf.tiles import split_into_tiles
+from silvapoint_models.architectures import PUBLISHED
 from silvapoint_models.numpy_operators import NumpyOperators
 from silvapoint_models.pyramid import Level, build_pyramid
-from silvapoint_models.voxel_unet import VoxelUNet
-from silvapoint_models.voxels import Voxels
+from silvapoint_models.voxel_unet import Layout, VoxelUNet
+from silvapoint_models.voxels import Voxels, voxelise
+
+
+def _layout(model: Model) -> Layout:
+    assert isinstance(model.layout, Layout)
+    return model.layout
 
 
 def logits_with_numpy(model: Model, pyramid: list[Level]) -> np.ndarray:
     with threadpool_limits(1, "blas"):
-        return VoxelUNet(model.layout, model.weights, NumpyOperators())(pyramid)
+        return VoxelUNet(_layout(model), model.weights, NumpyOperators())(pyramid)
 
 
 def logits_with_torch(model: Model, pyramid: list[Level], device: str) -> np.ndarray:
@@ -26,25 +37,88 @@ def logits_with_torch(model: Model, pyramid: list[Level], device: str) -> np.nda
     try:
         with torch.inference_mode():
             weights = {name: operators.load(values) for name, values in model.weights.items()}
-            return VoxelUNet(model.layout, weights, operators)(pyramid).cpu().numpy()
+            return VoxelUNet(_layout(model), weights, operators)(pyramid).cpu().numpy()
     except torch.OutOfMemoryError:
         return logits_with_numpy(model, pyramid)
 
 
-def wood_probability(
-    voxels: Voxels, model: Model, tile_size: float, device: str, progress: Progress = silent
-) -> np.ndarray:
-    """The chance (M,), float32, that each voxel is wood."""
-    probability = np.empty(len(voxels), np.float32)
-    done = 0
-    for tile in split_into_tiles(voxels.xyz, tile_size):
+@dataclass(frozen=True)
+class Predictor:
+    """``votes`` and ``block_points`` are the network's own where they are None."""
+
+    model: Model
+    device: str = "cpu"
+    tile_size: float = np.inf  # metres
+    votes: int | None = None
+    block_points: int | None = None
+
+
+def _voxel_logits(voxels: Voxels, predictor: Predictor, progress: Progress) -> np.ndarray:
+    logits, done, model = np.empty(len(voxels), np.float32), 0, predictor.model
+    for tile in split_into_tiles(voxels.xyz, predictor.tile_size):
         progress(done / len(voxels), "Separating wood and leaves")
-        pyramid = build_pyramid(voxels[tile.rows], model.layout.depth)
-        if device == "cpu":
-            logits = logits_with_numpy(model, pyramid)
+        pyramid = build_pyramid(voxels[tile.rows], _layout(model).depth)
+        if predictor.device == "cpu":
+            own = logits_with_numpy(model, pyramid)
         else:
-            logits = logits_with_torch(model, pyramid, device)
+            own = logits_with_torch(model, pyramid, predictor.device)
         del pyramid  # before the next one is built
-        probability[tile.rows[tile.core]] = 0.5 + 0.5 * np.tanh(logits[tile.core] / 2)
+        logits[tile.rows[tile.core]] = own[tile.core]
         done += int(tile.core.sum())
-    return probability
+    return logits
+
+
+def _turned(xyz: np.ndarray, vote: int) -> np.ndarray:
+    """Turned about the vertical by the golden angle per vote, so that no two cut it alike."""
+    cos, sin = np.cos(2.39996 * vote), np.sin(2.39996 * vote)
+    return xyz @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]], np.float32)
+
+
+def _voter(
+    voxels: Voxels, predictor: Predictor
+) -> Callable[[int, Progress], tuple[np.ndarray, Any]]:
+    """What gives a vote's log-odds (M,) and their weights."""
+
+    def by_voxels(vote: int, progress: Progress) -> tuple[np.ndarray, float]:
+        turned, voxel = voxelise(_turned(voxels.xyz, vote)) if vote else (voxels, slice(None))
+        return _voxel_logits(turned, predictor, progress)[voxel], 1
+
+    if not isinstance(predictor.model.layout, str):
+        return by_voxels
+    from silvapoint.woodleaf.block_prediction import column_logits, octant_logits
+    from silvapoint_models.blocks import eigenfeatures
+
+    architecture, xyz = PUBLISHED[predictor.model.layout], voxels.xyz
+    network = predictor.model.network(predictor.device).eval()
+    most = predictor.block_points or architecture.points * (1 + architecture.octants)
+    if architecture.octants:
+        return lambda vote, progress: (
+            octant_logits(network, architecture, _turned(xyz, vote), most, progress),
+            1,
+        )
+    return partial(column_logits, network, xyz, eigenfeatures(xyz, np.arange(len(xyz))), most)
+
+
+def _chance(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def wood_probability(
+    voxels: Voxels, predictor: Predictor, progress: Progress = silent
+) -> np.ndarray:
+    """The chance (M,), float32, that each voxel is wood. Central and confident votes count more."""
+    published = PUBLISHED.get(predictor.model.architecture)
+    votes, cast = (
+        predictor.votes or (published.votes if published else 1),
+        _voter(voxels, predictor),
+    )
+    if votes == 1:
+        return _chance(cast(0, progress)[0])
+    total, weights = np.zeros((2, len(voxels)), np.float32)
+    for vote in range(votes):
+        logits, weight = cast(vote, portion(progress, vote / votes, (vote + 1) / votes))
+        chance = _chance(logits)
+        weight = weight * (0.5 + np.abs(chance - 0.5))
+        total += weight * chance
+        weights += weight
+    return total / weights

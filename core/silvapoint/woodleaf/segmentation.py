@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from silvapoint.labels import Component
-from silvapoint.learning.model_file import Model
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.terrain import Ground, classified_ground, find_ground
-from silvapoint.woodleaf import suitability
-from silvapoint.woodleaf.prediction import wood_probability
+from silvapoint.woodleaf import refinement, suitability
+from silvapoint.woodleaf.prediction import Predictor, wood_probability
 from silvapoint_models.pyramid import NEIGHBOURS
 from silvapoint_models.voxels import Voxels, voxelise
 
@@ -47,18 +46,20 @@ class Segmentation:
 
 @dataclass(frozen=True)
 class Settings:
-    model: Model
+    predictor: Predictor
     find_ground: bool = True
     check_density: bool = True
-    tile_size: float = np.inf  # metres
-    device: str = "cpu"
+    refinement: frozenset[str] = frozenset()
 
 
-def _usable_rows(xyz: np.ndarray, excluded: np.ndarray | None) -> np.ndarray:
+def _usable_rows(xyz: np.ndarray, excluded: np.ndarray | None, settings: Settings) -> np.ndarray:
     usable = np.isfinite(xyz[:, 0] + xyz[:, 1] + xyz[:, 2])
     if excluded is not None:
         usable &= ~excluded
     usable[usable] = suitability.near_the_rest(xyz if usable.all() else xyz[usable])
+    if "outliers" in settings.refinement and usable.any():
+        voxels, voxel = voxelise(xyz[usable])
+        usable[usable] = ~refinement.outliers(voxels.xyz)[voxel]
     return usable
 
 
@@ -99,7 +100,7 @@ def segment_points(
         np.zeros(count, np.float32),
         np.full(count, np.nan, np.float32),
     )
-    usable = _usable_rows(xyz, excluded)
+    usable = _usable_rows(xyz, excluded, settings)
     rows = slice(None) if usable.all() else usable
     progress(0, "Finding the ground")
     voxels, voxel = voxelise(xyz[rows])
@@ -117,13 +118,9 @@ def segment_points(
     plant[voxel[~is_ground]] = True
     probability = np.zeros(len(voxels), np.float32)
     if plant.any():
-        probability[plant] = wood_probability(
-            voxels if plant.all() else voxels[plant],
-            settings.model,
-            settings.tile_size,
-            settings.device,
-            portion(progress, 0.1, 1),
-        )
+        plants = voxels if plant.all() else voxels[plant]
+        found = wood_probability(plants, settings.predictor, portion(progress, 0.1, 1))
+        probability[plant] = refinement.refined(plants.xyz, found, settings.refinement)
 
     wood_prob = np.where(is_ground, np.float32(0), probability[voxel])
     result.wood_prob[rows] = wood_prob

@@ -50,7 +50,7 @@ def project_layer(name):
 def test_every_algorithm_has_help_and_unloading_removes_them(plugin):
     registry = core.QgsApplication.processingRegistry()
     algorithms = registry.providerById("silvapoint").algorithms()
-    assert len(algorithms) == 16 and all(len(own.shortHelpString()) > 60 for own in algorithms)
+    assert len(algorithms) == 19 and all(len(own.shortHelpString()) > 60 for own in algorithms)
     plugin.unload()
     assert registry.providerById("silvapoint") is None
 

@@ -11,7 +11,7 @@ from silvapoint.io.files import concerning, protect_inputs, whole_file, whole_fo
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import PathLike
+from silvapoint.tools.inputs import PathLike, Seed
 from silvapoint.tools.species import parameters as p
 from silvapoint.tools.species.results import Outcome
 
@@ -123,7 +123,7 @@ def species_example(
         int,
         Parameter("integer", "Stands across", "Each is 100 m wide.", bounds=(2, 20), advanced=True),
     ] = 6,
-    seed: p.Seed = 0,
+    seed: Seed = 0,
     progress: Progress = silent,
 ) -> Outcome:
     """Write a small simulated landscape of three species: lidar tiles, orthophotos, and stands

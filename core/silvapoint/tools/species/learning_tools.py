@@ -10,7 +10,7 @@ from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Device, PathLike, report_paths
+from silvapoint.tools.inputs import Device, ModelOutput, PathLike, Report, Seed, model_and_report
 from silvapoint.tools.species import parameters as p
 from silvapoint.tools.species.results import Outcome
 
@@ -26,11 +26,6 @@ def _recipe(method: str, seed: int, epochs: int, device: str, imagenet: PathLike
     )
 
 
-def _model_and_report(output: PathLike, report: PathLike | None) -> list[Path]:
-    model = Path(output)
-    return [model, *report_paths(Path(report or model.with_name(model.stem + ".html")))]
-
-
 @tool("Train species model")
 def species_train(
     *,
@@ -42,8 +37,8 @@ def species_train(
     group_field: p.GroupField = None,
     patch_size: p.PatchSize = 50,
     method: p.MethodName = DEFAULT,
-    output: p.ModelOutput,
-    report: p.Report = None,
+    output: ModelOutput,
+    report: Report = None,
     fold_field: Annotated[
         str | None,
         Parameter(
@@ -68,7 +63,7 @@ def species_train(
     crs: p.Crs = None,
     epochs: p.Epochs = 100,
     imagenet: p.ImageNet = None,
-    seed: p.Seed = 0,
+    seed: Seed = 0,
     device: Device = "auto",
     progress: Progress = silent,
 ) -> Outcome:
@@ -82,7 +77,7 @@ def species_train(
     from silvapoint.species.model import save_species_model
     from silvapoint.species.report import write_report
 
-    polygons, written = read_polygons(Path(labels), crs), _model_and_report(output, report)
+    polygons, written = read_polygons(Path(labels), crs), model_and_report(output, report)
     protect_inputs([*survey.files, *polygons.files], written)
     patches = label_patches(survey, polygons, field, patch_size, group_field, fold_field)
     reading = training.survey_reading(method, survey, patches.patches)
@@ -119,7 +114,7 @@ def species_dataset(
     infrared_bands: p.InfraredBands = INFRARED_ROLES,
     full_scale: p.FullScale = None,
     crs: p.Crs = None,
-    seed: p.Seed = 0,
+    seed: Seed = 0,
     progress: Progress = silent,
 ) -> Outcome:
     """Cut labelled polygons into patches, split them 70/15/15 by group, and write their coloured
@@ -160,8 +155,8 @@ def species_pureforest(
         ),
     ] = None,
     method: p.MethodName = DEFAULT,
-    output: p.ModelOutput,
-    report: p.Report = None,
+    output: ModelOutput,
+    report: Report = None,
     sources: Annotated[
         str,
         Parameter(
@@ -182,7 +177,7 @@ def species_pureforest(
     ] = None,
     epochs: p.Epochs = 100,
     imagenet: p.ImageNet = None,
-    seed: p.Seed = 0,
+    seed: Seed = 0,
     device: Device = "auto",
     progress: Progress = silent,
 ) -> Outcome:
@@ -192,7 +187,7 @@ def species_pureforest(
     from silvapoint.species.model import save_species_model
     from silvapoint.species.report import write_report
 
-    written, chosen = _model_and_report(output, report), METHODS[method]
+    written, chosen = model_and_report(output, report), METHODS[method]
     folder = Path(work or written[0].with_name("pureforest-work"))
     if data and not Path(data).is_dir():
         raise SilvapointError(f"There is no folder {data}.")

@@ -105,10 +105,6 @@ Cap = Annotated[
         advanced=True,
     ),
 ]
-Seed = Annotated[
-    int,
-    Parameter("integer", "Seed", "Sets every random choice.", bounds=(0, 2**31 - 1), advanced=True),
-]
 MethodName = Annotated[
     str,
     Parameter(
@@ -130,18 +126,6 @@ ImageNet = Annotated[
         "For resnet and fusion without a network: a folder with the model.safetensors of "
         "timm/resnet18.a1_in1k.",
         advanced=True,
-    ),
-]
-ModelOutput = Annotated[
-    PathLike, Parameter("output", "Model", "The model file to write.", suffix=".safetensors")
-]
-Report = Annotated[
-    PathLike | None,
-    Parameter(
-        "extra output",
-        "Report",
-        "The HTML report, by default beside the model. Its figures go into a .json file beside it.",
-        suffix=".html",
     ),
 ]
 MapFile = Annotated[

@@ -1,0 +1,59 @@
+"""Train small networks for an equal CPU time, and score them on the validation trees.
+
+Usage: networks.py WORK_FOLDER MINUTES RUN... A run is a network's name, with ":SEED" for another
+seed and "+" at the end to pretrain it for half as long first. Run it on one thread. The data are
+those of the default model, but only 120 of its simulated clouds.
+"""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from accuracy import validation_paths
+from measure import data_folder
+
+import silvapoint
+from silvapoint.learning.examples import simulated_examples
+from silvapoint.learning.model_file import new_model, save_model, with_new_head
+from silvapoint.learning.recipe import default_sources
+from silvapoint.learning.training import Schedule, habits_of, train
+
+
+def trained(model, sources, minutes, seed):
+    schedule = Schedule(habits_of(model), seconds=60 * minutes, seed=seed, clock=time.process_time)
+    for step in train(model, sources, schedule):
+        last = step
+    return replace(model, weights=last.weights(), provenance={"steps": last.position.steps})
+
+
+def scores(path, clouds, **options):
+    """Mean wood IoU and mIoU in percent, and points per CPU-second."""
+    start, rows = time.process_time(), []
+    for cloud in clouds:
+        labels = {"component": silvapoint.segment(cloud, model=path, **options).component}
+        own = silvapoint.evaluate(cloud.with_fields(labels), "wood").overall
+        rows.append([own.classes["wood"].iou, own.miou])
+    wood, miou = 100 * np.mean(rows, axis=0)
+    return f"{wood:.1f} | {miou:.1f} | {sum(map(len, clouds)) / (time.process_time() - start):,.0f}"
+
+
+def main(work, minutes, *runs):
+    data, minutes = data_folder(), float(minutes)
+    sources = default_sources(simulated_examples(0, 120, folder=Path(work, "simulated")), data)
+    clouds = list(map(silvapoint.read_cloud, validation_paths(data / "terrestrial")))
+    print("| Run | Steps | Wood IoU | mIoU | Points per CPU-second |")
+    for run in runs:
+        name, _, seed = run.rstrip("+").partition(":")
+        seed = int(seed or 0)
+        model = new_model(name, seed, encoder_only=run.endswith("+"))
+        if model.encoder_only:
+            model = with_new_head(trained(model, sources, minutes / 2, seed), seed)
+        model, path = trained(model, sources, minutes, seed), Path(work, f"{run}.safetensors")
+        save_model(path, model)
+        print(f"| {run} | {model.provenance['steps']} | {scores(path, clouds)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

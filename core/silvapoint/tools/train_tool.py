@@ -1,0 +1,416 @@
+"""The ``train`` and ``pretrain`` tools."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from silvapoint.bridge import VERSION
+from silvapoint.errors import SilvapointError
+from silvapoint.evaluation.comparison import recode
+from silvapoint.io import read_cloud
+from silvapoint.io.files import concerning, protect_inputs, whole_file
+from silvapoint.io.units import in_metres
+from silvapoint.learning.device import choose_device
+from silvapoint.progress import Progress, portion, silent
+from silvapoint.tools.declaration import Parameter, tool
+from silvapoint.tools.evaluate_tool import UNLABELLED, class_codes, groups_of
+from silvapoint.tools.inputs import (
+    Clouds,
+    Device,
+    LeafCodes,
+    ModelOutput,
+    PathLike,
+    Report,
+    Seed,
+    Units,
+    WoodCodes,
+    cloud_files,
+    given_paths,
+    model_and_report,
+)
+from silvapoint.woodleaf.presets import PRESETS
+from silvapoint_models.architectures import NAMES, PRETRAINABLE, VOXEL_UNET
+
+if TYPE_CHECKING:
+    from silvapoint.learning.model_file import Model
+    from silvapoint.learning.runs import Check, Run
+    from silvapoint.woodleaf.lessons import Lesson
+
+FINE_TUNING = 0.15  # of the rate for training from scratch
+
+Minutes = Annotated[
+    float,
+    Parameter(
+        "number", "Time", "How long to train, after reading the clouds.", "minutes", (0.01, 100_000)
+    ),
+]
+Steps = Annotated[
+    int | None,
+    Parameter(
+        "integer",
+        "Steps",
+        "Train this many instead, which is repeatable.",
+        bounds=(1, 1e9),
+        advanced=True,
+    ),
+]
+BatchPoints = Annotated[
+    int | None,
+    Parameter(
+        "integer",
+        "Points per step",
+        "Lower it if memory runs out.",
+        bounds=(1000, 1e8),
+        advanced=True,
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """``chosen`` indexes the check whose model was saved; 0 is the starting model."""
+
+    model: "Model"
+    checks: Sequence["Check"]
+    chosen: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.notes)
+
+
+def _read_lessons(
+    files: Sequence[Path],
+    field: str | None,
+    codes: Sequence[Sequence[float]],
+    teacher: "Model",
+    units: str,
+    progress: Progress,
+) -> list["Lesson"]:
+    from silvapoint.woodleaf.lessons import lesson_of
+    from silvapoint.woodleaf.prediction import Predictor
+    from silvapoint.woodleaf.segmentation import Settings
+
+    lessons, unused = [], set()
+    for number, file in enumerate(files):
+        progress(number / len(files), f"Reading {file.name}")
+        cloud = read_cloud(file)
+        with concerning(file):
+            values = cloud.require(field) if field else np.full(len(cloud), -1)
+            wood, xyz = recode(values, codes), in_metres(cloud.xyz, cloud.frame, units)
+            unused |= {v for v in np.unique(values[wood < 0])[:20] if v >= 0 and v != UNLABELLED}
+            lessons.append(lesson_of(file.stem, xyz, wood, Settings(Predictor(teacher, votes=1))))
+            if field and not (lessons[-1].example.wood >= 0).any():
+                raise SilvapointError(
+                    f"No point above the ground has a wood or leaf code in '{field}'."
+                )
+    found = {int(label) for own in lessons for label in np.unique(own.example.wood)}
+    if unused and not {0, 1} <= found:
+        raise SilvapointError(
+            f"No point of '{field}' has a {'leaf' if 1 in found else 'wood'} code, and it has the "
+            f"unused value {min(unused):g}. Set 'wood_codes' and 'leaf_codes' to match."
+        )
+    return lessons
+
+
+def _require_polarity(lessons: Sequence["Lesson"]) -> None:
+    """Data sets disagree on whether 1 is wood. Corrections are few, and may all disagree."""
+    for lesson in lessons:
+        wood = lesson.example.wood
+        if (wood >= 0).mean() > 0.5 and all(
+            (wood == k).any() and (lesson.guess[wood == k] == k).mean() < 0.35 for k in (0, 1)
+        ):
+            raise SilvapointError(
+                f"In {lesson.name}, most points labelled wood look like leaves and the reverse. "
+                "Set 'wood_codes' and 'leaf_codes' the other way round."
+            )
+
+
+def _starting_model(architecture: str, start: str | None, seed: int) -> tuple["Model", bool]:
+    """The model, and whether it labels points already."""
+    from silvapoint.learning.model_file import load_model, new_model, with_new_head
+
+    wanted = VOXEL_UNET if architecture in ("auto", "default") else architecture
+    start = start or ("default" if wanted == VOXEL_UNET else "scratch")
+    if start == "scratch":
+        return new_model(wanted, seed), False
+    model = load_model(start, encoder_will_do=True)
+    if architecture != "auto" and model.architecture != wanted:
+        raise SilvapointError(f"{start} is a {model.architecture} model, not a {wanted} one.")
+    return (with_new_head(model, seed), False) if model.encoder_only else (model, True)
+
+
+def _checkpoint(written: Sequence[Path]) -> Path:
+    return written[0].with_name(written[0].name + ".checkpoint")
+
+
+def _finish(
+    run: "Run",
+    provenance: dict[str, object],
+    written: Sequence[Path],
+    measure: str,
+    notes: list[str],
+) -> Trained:
+    from silvapoint.learning import team
+    from silvapoint.learning.model_file import save_model
+    from silvapoint.woodleaf.curves import render_curves
+
+    model, last = replace(run.best, provenance=provenance | {"silvapoint": VERSION}), run.checks[-1]
+    done = (
+        f"Trained {model.architecture} for {last.steps:,} steps in {last.seconds / 60:.1f} minutes."
+    )
+    notes = [done + " It went on from a checkpoint." * run.resumed, *notes]
+    if not team.rank():
+        figures = {"checks": list(map(asdict, run.checks)), "chosen": run.chosen, "notes": notes}
+        with whole_file(written[1]) as page, whole_file(written[2]) as listing:
+            page.write_text(render_curves(run, measure, notes), encoding="utf-8", errors="replace")
+            listing.write_text(json.dumps(figures, indent=1), encoding="utf-8")
+            save_model(written[0], model)
+        _checkpoint(written).unlink(missing_ok=True)
+    return Trained(model, run.checks, run.chosen, [*notes, "Wrote " + ", ".join(map(str, written))])
+
+
+def _verdict(run: "Run") -> str:
+    before, after = run.checks[0].score, run.checks[run.chosen].score or 0
+    if not run.chosen:
+        return f"Warning: validation mIoU did not exceed {after:.1%}. The starting model was kept."
+    return f"Validation mIoU is {after:.1%}" + ("." if before is None else f", from {before:.1%}.")
+
+
+@tool("Train wood-leaf model")
+def train(
+    inputs: Annotated[
+        Clouds,
+        Parameter("clouds", "Labelled clouds", "Files or folders; they may be partly labelled."),
+    ],
+    output: ModelOutput,
+    *,
+    truth_field: Annotated[
+        str | None,
+        Parameter("field", "Truth field", "The field with the labels; needed without a preset."),
+    ] = None,
+    wood_codes: WoodCodes = "1",
+    leaf_codes: LeafCodes = "0",
+    minutes: Minutes = 5,
+    architecture: Annotated[
+        str,
+        Parameter(
+            "choice",
+            "Network",
+            "auto: that of the starting model.",
+            choices=("auto", "default", *NAMES),
+        ),
+    ] = "auto",
+    from_: Annotated[
+        PathLike | None,
+        Parameter(
+            "file",
+            "Starting model",
+            "A model or pretrained encoder, 'default' or 'scratch'. The default network starts "
+            "from 'default', and the others from scratch.",
+            suffix=".safetensors",
+        ),
+    ] = None,
+    report: Report = None,
+    preset: Annotated[
+        str,
+        Parameter(
+            "choice",
+            "Preset",
+            "The field and codes of a public data set.",
+            choices=("none", *PRESETS),
+            advanced=True,
+        ),
+    ] = "none",
+    groups: Annotated[
+        PathLike | None,
+        Parameter(
+            "file",
+            "Groups",
+            "A CSV table with a column 'file' and one such as site, to validate by site.",
+            advanced=True,
+        ),
+    ] = None,
+    simulated: Annotated[
+        int,
+        Parameter(
+            "integer",
+            "Simulated clouds",
+            "Mixed in, to keep the model general.",
+            bounds=(0, 2000),
+            advanced=True,
+        ),
+    ] = 12,
+    units: Units = "auto",
+    steps: Steps = None,
+    batch_points: BatchPoints = None,
+    rate: Annotated[
+        float | None,
+        Parameter(
+            "number",
+            "Learning rate",
+            "By default the network's own.",
+            bounds=(1e-6, 1),
+            advanced=True,
+        ),
+    ] = None,
+    focal: Annotated[
+        float,
+        Parameter("number", "Focal weight", "Of the focal loss.", bounds=(0, 10), advanced=True),
+    ] = 0,
+    seed: Seed = 0,
+    device: Device = "auto",
+    progress: Progress = silent,
+) -> Trained:
+    """Fine-tune the default wood-leaf model on your own labels, or train another network. Part of
+    the labels is held out to choose the model. An interrupted run goes on from its checkpoint."""
+    from silvapoint.learning import runs, team, training
+    from silvapoint.learning.examples import simulated_examples
+    from silvapoint.learning.model_file import load_model
+    from silvapoint.woodleaf import lessons
+
+    if preset != "none":
+        known = PRESETS[preset]
+        if not known.leaf:
+            raise SilvapointError(f"{preset} has no class for leaves alone, so it cannot train.")
+        files = [file for path in given_paths(inputs) for file in known.files(path, testing=False)]
+        truth_field, wood_codes, leaf_codes = truth_field or known.field, known.wood, known.leaf
+    else:
+        files = cloud_files(inputs)
+    if not (files and truth_field):
+        raise SilvapointError("Give files of labelled points, and set 'truth_field'.")
+    codes, written = class_codes(leaf_codes, wood_codes), model_and_report(output, report)
+    protect_inputs([*files, *(Path(own) for own in (from_, groups) if own)], written)
+    model, trained = _starting_model(architecture, str(from_) if from_ else None, seed)
+    own_network, device = model.architecture == VOXEL_UNET, choose_device(device)
+    sites = next(iter(groups_of(files, Path(groups)).values()), None) if groups else None
+
+    with team.joined(device):
+        teacher = model if trained and own_network else load_model("default")
+        read = _read_lessons(files, truth_field, codes, teacher, units, portion(progress, 0, 0.05))
+        _require_polarity(read)
+        taught, held_out, how = lessons.split_lessons(
+            read, sites or [own.name for own in read], seed
+        )
+        extra = simulated_examples(seed + 1, simulated, portion(progress, 0.05, 0.1))
+        habits = training.habits_of(model)
+        habits = replace(
+            habits,
+            batch_points=batch_points or habits.batch_points,
+            rate=rate or habits.rate * (FINE_TUNING if trained else 1),
+            focal=focal,
+        )
+        run = runs.run_training(
+            model,
+            lessons.sources_of(taught, extra, trained),
+            training.Schedule.of(habits, minutes, steps, seed),
+            lessons.Validation(held_out, 600_000 if own_network else 60_000, device),
+            _checkpoint(written),
+            device,
+            portion(progress, 0.1, 1),
+            trained,
+        )
+        seen = model.provenance.get("real_clouds", []) + [own.name for own in read] * bool(
+            run.chosen
+        )
+        provenance = {"seed": seed, "step": run.checks[run.chosen].steps, "real_clouds": seen}
+        return _finish(run, provenance, written, "Validation mIoU (%)", [how, _verdict(run)])
+
+
+@tool("Pretrain wood-leaf encoder")
+def pretrain(
+    inputs: Annotated[
+        Clouds,
+        Parameter("clouds", "Point clouds", "Unlabelled trees or plots, or ShapeNet-55's folder."),
+    ],
+    output: ModelOutput,
+    *,
+    minutes: Minutes = 5,
+    architecture: Annotated[
+        str,
+        Parameter(
+            "choice", "Network", "Whose encoder to train.", choices=("default", *PRETRAINABLE)
+        ),
+    ] = "default",
+    probe: Annotated[
+        PathLike | None,
+        Parameter(
+            "file",
+            "Probe clouds",
+            "A labelled cloud or a folder of them, to choose the checkpoint by a linear SVM. "
+            "ShapeNet's categories serve otherwise.",
+            advanced=True,
+        ),
+    ] = None,
+    truth_field: Annotated[
+        str,
+        Parameter("field", "Truth field", "Of the probe clouds: 1 wood, 0 leaf.", advanced=True),
+    ] = "wood",
+    report: Report = None,
+    units: Units = "auto",
+    steps: Steps = None,
+    batch_points: BatchPoints = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    progress: Progress = silent,
+) -> Trained:
+    """Learn the shapes in unlabelled clouds, as a starting model for training."""
+    from silvapoint.learning import probe as probing
+    from silvapoint.learning import runs, team, training
+    from silvapoint.learning.crops import Source
+    from silvapoint.learning.model_file import load_model, new_model
+    from silvapoint.learning.shapenet import Shapes, is_shape
+
+    folders = [
+        path / "shapenet_pc" if (path / "shapenet_pc").is_dir() else path
+        for path in given_paths(inputs)
+    ]
+    files, written = cloud_files(folders or inputs), model_and_report(output, report)
+    if not files:
+        raise SilvapointError("Give files or folders of points.")
+    labelled = cloud_files(probe) if probe else []
+    protect_inputs(files + labelled, written)
+    model = new_model(VOXEL_UNET if architecture == "default" else architecture, seed, True)
+    shapes, device = Shapes([file for file in files if is_shape(file)]), choose_device(device)
+
+    with team.joined(device):
+        scans, teacher = [file for file in files if not is_shape(file)], load_model("default")
+        read, judged = (
+            [
+                own.example
+                for own in _read_lessons(
+                    paths, field, [[0], [1]], teacher, units, portion(progress, 0, 0.1)
+                )
+            ]
+            for paths, field in ((scans, None), (labelled, truth_field))
+        )
+        judged = judged or list(shapes[:: 1 + len(shapes) // 400] if len(shapes) > 3 else [])
+        habits = training.habits_of(model)
+        run = runs.run_training(
+            model,
+            [Source(own, 1) for own in (read, shapes) if own],
+            training.Schedule.of(
+                replace(habits, batch_points=batch_points or habits.batch_points),
+                minutes,
+                steps,
+                seed,
+            ),
+            (lambda own: probing.probe(own, judged, device)) if judged else None,
+            _checkpoint(written),
+            device,
+            portion(progress, 0.1, 1),
+        )
+        best = run.checks[run.chosen]
+        note = "There was no probe, so the last step was kept."
+        if best.score is not None:
+            note = f"The probe was best at step {best.steps:,}: {best.score:.1%} balanced accuracy."
+        provenance = {
+            "seed": seed,
+            "step": best.steps,
+            "real_clouds": [own.stem for own in scans + labelled],
+        }
+        return _finish(run, provenance, written, "Probe accuracy (%)", [note])
