@@ -20,6 +20,7 @@ def data_folder():
 class Cost:
     seconds: float
     gibibytes: float
+    cpu_seconds: float
 
 
 def cost_of(*command):
@@ -31,7 +32,9 @@ def cost_of(*command):
     if process.returncode:
         sys.exit(f"Failed: {command}")
     return Cost(
-        time.perf_counter() - start, usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
+        time.perf_counter() - start,
+        usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20),
+        usage.ru_utime + usage.ru_stime,
     )
 
 

@@ -28,7 +28,7 @@ def _offer(qt: Any, engine: bridge.Engine) -> bridge.Engine | None:
     )
     text = (
         f"{engine.describe()}\n\n'{action}' installs it in {bridge.home()}. That takes a few "
-        "minutes, a network and about 1.5 GB (5 GB with an NVIDIA GPU). It needs no administrator "
+        "minutes, a network and about 2 GB (5 GB with an NVIDIA GPU). It needs no administrator "
         "rights and leaves CloudCompare's own Python as it is."
     )
     choices = [action, _EXISTING, *[_CHECK] * bool(engine.version)]

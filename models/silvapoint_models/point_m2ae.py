@@ -53,7 +53,7 @@ class Scale:
 
 def scales_of(clouds: Clouds, size: Size) -> list[Scale]:
     """Clouds larger than in training get more patches, and larger ones, in equal measure."""
-    growth, scales = max(min(map(len, clouds)) / size.points, 1) ** 0.5, []
+    growth, scales = max(min(map(len, clouds)) / size.points, 1) ** 0.5, list[Scale]()
     for count, group in zip(size.centres, size.groups, strict=True):
         centres = [own[farthest_points(own, round(count * growth))] for own in clouds]
         members = group if scales else round(group * growth)

@@ -6,7 +6,7 @@ Saved models depend on the names here, on parameter names, and on the order of c
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Mapping
 
 from .bundle import TOOLS
 
@@ -19,7 +19,7 @@ class Entry:
     group: str
     name: str = ""
     label: str = ""
-    changes: dict[str, dict[str, Any] | None] = field(default_factory=dict)  # None hides
+    changes: Mapping[str, dict[str, Any] | None] = field(default_factory=dict)  # None hides
     shown: tuple[str, ...] = ()  # patterns of what to load from output folders
 
     @property

@@ -226,3 +226,14 @@ def test_the_double_has_the_real_signatures(data):
                 assert f'"{method}"' not in "".join(removed)
                 checked += 1
     assert checked > 50
+
+
+def test_marks_are_kept_apart_from_the_models_labels(use):
+    labels = {"component": [0, 1, 2, 0], "wood_prob": [0.5, 1, 0, 0.25]}
+    cloud = selected(np.eye(4, 3), "tree.segmented", **labels)
+    assert "No selected cloud has corrections" in use("Fine-tune on corrections")
+    assert not use("Show uncertain points")
+    assert fields(cloud)["wood_uncertainty"].tolist() == [1, 0, 0, 0.5]
+    assert not use("Mark as wood")
+    assert fields(cloud)["component"].tolist() == [1, 1, 2, 1]
+    assert np.array_equal(fields(cloud)["wood_correction"], [1, 1, np.nan, 1], equal_nan=True)

@@ -47,7 +47,7 @@ def canopy_cover(returns: Returns) -> float:
     x, y = (np.maximum(returns.points[axis], 0).astype(int) for axis in "xy")
     cell = y * (x.max(initial=0) + 1) + x
     covered, seen = (np.count_nonzero(np.bincount(own)) for own in (cell[canopy_of(returns)], cell))
-    return float(covered / max(seen, 1))
+    return int(covered) / max(int(seen), 1)
 
 
 def _treetops(xyz: np.ndarray, depth: np.ndarray) -> np.ndarray:
