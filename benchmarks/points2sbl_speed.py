@@ -41,7 +41,8 @@ def main(python):
         cost = cost_of(SILVAPOINT, "segment", tree, "--model", model, "-o", Path(folder, "out.laz"))
         ours = reader.header.point_count / cost.cpu_seconds
     print(
-        f"{said}ours: {ours:.0f} points per CPU-second, {ours / theirs:.2f} times as fast, {cost.gibibytes:.2f} GiB"
+        f"{said}ours: {ours:.0f} points per CPU-second, {ours / theirs:.2f} times as fast, "
+        f"{cost.gibibytes:.2f} GiB"
     )
 
 

@@ -15,8 +15,9 @@ def main(*models):
     print("| Model | Votes | Refinement | Wood IoU | mIoU | Points per CPU-second |")
     for model in models or ["default"]:
         for votes, refine in [(1, "none"), (4, "none"), *((1, step) for step in STEPS)]:
+            cells = scores(model, clouds, votes=votes, refine=refine)
             print(
-                f"| {model} | {votes} | {refine} | {scores(model, clouds, votes=votes, refine=refine)} |",
+                f"| {model} | {votes} | {refine} | {cells} |",
                 flush=True,
             )
 

@@ -162,6 +162,10 @@ class Mosaic:
         if file.mask_flag_enums[0] == [MaskFlags.per_dataset]:
             void |= file.read_masks(1, window=window, out_shape=shape) == 0
 
+        whole = [[0, 0], [grid.columns, 0], [0, grid.rows]]
+        if shape == out.shape[1:] and np.abs(pixel[:3] - low - whole).max() < 0.01:
+            np.copyto(out, values, where=~void & np.isnan(out[0]))  # the file's own pixels
+            return
         right, below = np.arange(0.5, grid.columns), np.arange(0.5, grid.rows)[:, None]
         column, row = (
             np.floor((pixel[0, k] - low[k] + right * across[k] + below * down[k]) * scale).astype(

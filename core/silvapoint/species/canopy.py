@@ -9,6 +9,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from silvapoint.species.samples import BUILT, Returns
+from silvapoint_models.parallel import kernel
 from silvapoint_models.shape import describe as describe_shape
 
 LOWEST_CANOPY = 2.0  # metres
@@ -20,14 +21,20 @@ TOP = 3.0  # metres: the part of a crown that shows its species best
 _MOST_SHAPES, _MOST_TREETOPS = 1500, 40
 
 
+@kernel
+def _spread(ranked: np.ndarray) -> np.ndarray:
+    figures = np.full(2 + len(QUANTILES), np.nan)
+    if len(ranked):
+        figures[0], figures[1] = ranked.mean(), ranked.std()
+        for k, place in enumerate(QUANTILES * (len(ranked) - 1)):
+            below, above = ranked[int(place)], ranked[int(np.ceil(place))]
+            figures[2 + k] = below + (above - below) * (place % 1)
+    return figures
+
+
 def spread(values: np.ndarray) -> np.ndarray:
     """Mean, standard deviation and quantiles (7,); NaN if there are no values."""
-    if not len(values):
-        return np.full(2 + len(QUANTILES), np.nan)
-    ranked = np.sort(values)
-    place = QUANTILES * (len(values) - 1)
-    below, above = ranked[place.astype(int)], ranked[np.ceil(place).astype(int)]
-    return np.concatenate([[values.mean(), values.std()], below + (above - below) * (place % 1)])
+    return _spread(np.sort(values).astype(float))
 
 
 def _means(group: np.ndarray, groups: int, *values: np.ndarray) -> np.ndarray:
