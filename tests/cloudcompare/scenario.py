@@ -153,6 +153,19 @@ def select(cloud):
     pycc.ProcessEvents()
 
 
+def select_all(clouds):
+    """The real host's Python selects one entity at a time, so this uses its tree as users do."""
+    tree = main_window().findChild(QtWidgets.QTreeView, "dbTreeView")
+    for cloud in clouds:
+        if tree is None:
+            select(cloud)
+        else:
+            rows = (tree.model().index(row, 0) for row in range(tree.model().rowCount()))
+            item = next(row for row in rows if row.data() == cloud.getName())
+            tree.selectionModel().select(item, QtCore.QItemSelectionModel.SelectionFlag.Select)
+    pycc.ProcessEvents()
+
+
 def get_engine():
     """Asking for a tool without an engine leads to the set-up."""
     existing = os.environ.get("SCENARIO_ENGINE")
@@ -181,8 +194,7 @@ def correct(cloud):
             select(pieces[-1])
             seen[action] = use(action)
             pycc.GetInstance().setSelectedInDB(pieces[-1], False)
-    for piece in pieces:
-        select(piece)
+    select_all(pieces)
 
     def briefly(dialog):
         dialog.findChild(QtWidgets.QDoubleSpinBox, "minutes").setValue(
