@@ -189,7 +189,7 @@ def test_output_without_a_final_newline_is_read():
 
 
 def test_the_packages_hold_what_users_need(built):
-    wheel, archive, plugin_wheel = built
+    wheel, archive, plugin_wheel = built[:3]
     with zipfile.ZipFile(wheel) as engine:
         assert engine.getinfo("silvapoint_models/weights/default.safetensors").file_size < 8e6
         assert "silvapoint/evaluation/report.html" in engine.namelist()

@@ -27,7 +27,8 @@ class Qgis:
             own for own in os.environ["PATH"].split(os.pathsep) if not own.startswith(sys.prefix)
         ]
         settings = {
-            "PATH": os.pathsep.join(path),
+            # QGIS takes its Python's libraries from the first python3 on the path.
+            "PATH": os.pathsep.join([str(prefix / "bin"), *path]),
             "LANG": "C.UTF-8",
             "QT_QPA_PLATFORM": "offscreen",
             "QGIS_PLUGINPATH": folder / "plugins",

@@ -34,7 +34,7 @@ def agreement(first, second):
 @pytest.fixture(scope="module")
 def ortho(sources):
     """Red, green, blue and infrared of the whole landscape, and their transform."""
-    return rasterio.merge.merge(sorted(sources["imagery"].iterdir()))
+    return rasterio.merge.merge(sorted(sources["imagery"].glob("*.tif")))
 
 
 def write_image(path, values, transform, driver="GTiff", crs=CRS, **options):
