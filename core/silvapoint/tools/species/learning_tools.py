@@ -151,7 +151,7 @@ def species_pureforest(
             "folder",
             "Data set",
             "A folder in PureForest's layout. Without it, PureForest is downloaded into the work "
-            "folder, which takes on the order of 100 GB.",
+            "folder; it has 135,569 patches, so allow much disk space.",
         ),
     ] = None,
     method: p.MethodName = DEFAULT,
