@@ -22,7 +22,7 @@ def main():
         for name in ("treels_pine_plot", "treeiso_lpine1"):
             scan, folder = data_folder() / f"terrestrial/plots/{name}.laz", Path(scratch, name)
             cloud = silvapoint.read_cloud(scan)
-            truth = {"truth": np.arange(len(cloud)) % 2}  # the session wants a field to evaluate
+            truth = {"truth": np.arange(len(cloud)) % 2}  # the scenario wants a field to evaluate
             silvapoint.write_cloud(folder / "plot.npy", silvapoint.io.Cloud(cloud.xyz, truth))
             seen = play("real", archive, folder, sys.prefix)
             [command] = median_costs([(SILVAPOINT, "segment", scan, "-o", folder / "out.laz")])

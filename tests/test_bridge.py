@@ -192,7 +192,7 @@ def test_the_packages_hold_what_users_need(built):
     wheel, archive, plugin_wheel = built[:3]
     with zipfile.ZipFile(wheel) as engine:
         assert engine.getinfo("silvapoint_models/weights/default.safetensors").file_size < 8e6
-        assert "silvapoint/evaluation/report.html" in engine.namelist()
+        assert "silvapoint/evaluation/templates/report.html" in engine.namelist()
     with zipfile.ZipFile(archive) as zipped, zipfile.ZipFile(plugin_wheel) as installable:
         files = {name for name in zipped.namelist() if not name.endswith("/")}
         assert {name.split("/")[0] for name in files} == {"silvapoint_cc"}

@@ -1,4 +1,4 @@
-"""A whole session with dialogs: in the double, and in CloudCompare where there is one."""
+"""The whole scenario with dialogs: in the double, and in CloudCompare where there is one."""
 
 import os
 import subprocess
@@ -21,7 +21,7 @@ real = pytest.mark.skipif(
 
 
 @pytest.mark.parametrize("host", ["2.13", "2.14", pytest.param("real", marks=real)])
-def test_a_session(host, built, plot, tmp_path, command):
+def test_the_scenario(host, built, plot, tmp_path, command):
     if host != "real":
         pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError)
     xyz, truth = plot.xyz, plot.fields["true_component"]

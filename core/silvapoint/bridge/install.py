@@ -75,13 +75,13 @@ def _install_torch(pip: _Pip) -> None:
     pin = next(line for line in lines if line.startswith("torch=="))
     # A site's own mirror or folder of wheels comes before PyTorch's index, and an engine
     # without the GPU is better than none.
-    *attempts, last = (
+    attempts = (
         ["--no-deps", f"{pin}+{variant}", *index]
         for variant in dict.fromkeys([build, "cpu"])
         for index in ([], ["--index-url", TORCH_INDEX + variant])
     )
     if all(pip.attempt(arguments, (0.1, 0.4)) for arguments in attempts):
-        pip.install(last, (0.1, 0.4))
+        pip.install([pin], (0.1, 0.4))  # large on Linux, but some sites reach nothing else
 
 
 def _create(environment: Path, monitor: Monitor) -> None:

@@ -31,7 +31,9 @@ def candidates() -> Iterator[Path]:
     """Interpreters on this machine. The host program itself is never one: it would open again."""
     names = [*(f"python{version}" for version in SUPPORTED), "python3", "python"]
     found: list[Path] = []
-    if Path(sys.executable or "").name.lower().startswith("python"):
+    # A conda host's Python comes last, since updating the host would replace it under the engine.
+    in_conda = Path(sys.prefix, "conda-meta").is_dir()
+    if Path(sys.executable or "").name.lower().startswith("python") and not in_conda:
         found.append(Path(sys.executable))
     # A program started from the macOS dock does not get the shell's PATH.
     folders = [clean_environment().get("PATH", ""), "/opt/homebrew/bin", "/usr/local/bin"]
