@@ -1,8 +1,13 @@
 """Fill a package's templates. Whatever goes into them stays text."""
 
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
 import jinja2
 
 from silvapoint.bridge import VERSION
+from silvapoint.io.files import whole_file
 
 
 def render_page(package: str, template: str = "report.html", **values: object) -> str:
@@ -10,3 +15,10 @@ def render_page(package: str, template: str = "report.html", **values: object) -
     loaders = [jinja2.PackageLoader(name) for name in (package, "silvapoint.evaluation")]
     environment = jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True)
     return environment.get_template(template).render(version=VERSION, **values)
+
+
+def write_page(paths: Sequence[Path], page: str, figures: object) -> None:
+    """``page`` into the first of ``paths``, and its ``figures`` as JSON into the second."""
+    with whole_file(paths[0]) as html, whole_file(paths[1]) as listing:
+        html.write_text(page, encoding="utf-8", errors="replace")
+        listing.write_text(json.dumps(figures, indent=1), encoding="utf-8")

@@ -30,6 +30,10 @@ class Table:
         return "\n".join([self.title, *aligned])
 
 
+def percent(shares: Iterable[float | None]) -> list[str]:
+    return ["-" if share is None else f"{100 * share:.1f}" for share in shares]
+
+
 def _headings(figures: Iterable[str]) -> list[str]:
     return [_HEADINGS.get(f) or f.capitalize().replace("_iou", " IoU") for f in figures]
 

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyproj
@@ -60,7 +61,7 @@ class Grid:
         return cells * self.cell + np.array([self.west, self.north])
 
 
-def open_raster(path: Path) -> rasterio.DatasetReader:
+def open_raster(path: Path | BinaryIO) -> rasterio.DatasetReader:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         return rasterio.open(path)

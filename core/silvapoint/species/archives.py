@@ -2,19 +2,18 @@
 
 import io
 import re
-import warnings
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import laspy
 import numpy as np
-import rasterio
 import shapely
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.files import reading as decoding
 from silvapoint.io.las import coordinates
+from silvapoint.io.mosaic import open_raster
 from silvapoint.species.heights import returns_in
 from silvapoint.species.samples import BANDS, Picture, Reading, Sample
 from silvapoint.species.tiles import as_points
@@ -36,11 +35,9 @@ class Entry:
         return io.BytesIO(archive.read(name))
 
     def _picture(self, reading: Reading) -> Picture:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            with rasterio.open(self._bytes("imagery")) as file:
-                values, names = file.read(), file.descriptions
-                pixel_size = reading.pixel_size if file.transform.is_identity else file.res[0]
+        with open_raster(self._bytes("imagery")) as file:
+            values, names = file.read(), file.descriptions
+            pixel_size = reading.pixel_size if file.transform.is_identity else file.res[0]
         pixels = np.where(values.any(axis=0), values / np.float32(255), np.float32(np.nan))
         pixels[
             [

@@ -13,7 +13,7 @@ import shapely
 
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
-from silvapoint.evaluation.tables import Table
+from silvapoint.evaluation.tables import Table, percent
 from silvapoint.io.files import reading as decoding
 from silvapoint.io.files import whole_file
 from silvapoint.io.tables import read_table
@@ -25,7 +25,6 @@ from silvapoint.species.labelled import LabelledPatches
 from silvapoint.species.methods import METHODS, Recipe
 from silvapoint.species.network_inputs import NetworkInput, network_input
 from silvapoint.species.observations import Observation, Status, observe
-from silvapoint.species.report import percent
 from silvapoint.species.samples import BANDS, Reading
 from silvapoint.species.training import Trained, held_out_accuracy, reading_for
 from silvapoint_models.parallel import core_count

@@ -1,18 +1,12 @@
 """Species accuracy as tables of text, and as one self-contained HTML page."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
 
-from silvapoint.evaluation.pages import render_page
-from silvapoint.evaluation.tables import Table
-from silvapoint.io.files import whole_file
+from silvapoint.evaluation.pages import render_page, write_page
+from silvapoint.evaluation.tables import Table, percent
 from silvapoint.species.accuracy import Accuracy
-
-
-def percent(shares: Iterable[float | None]) -> list[str]:
-    return ["-" if share is None else f"{100 * share:.1f}" for share in shares]
 
 
 def tables_of(accuracy: Accuracy) -> list[Table]:
@@ -71,8 +65,4 @@ def write_report(
         notes=notes,
         tables=[table for table in tables if table.rows],
     )
-    with whole_file(paths[0]) as html, whole_file(paths[1]) as figures:
-        html.write_text(page, encoding="utf-8", errors="replace")
-        figures.write_text(
-            json.dumps(asdict(accuracy) | {"notes": notes}, indent=1), encoding="utf-8"
-        )
+    write_page(paths, page, asdict(accuracy) | {"notes": notes})

@@ -1,6 +1,5 @@
 """The ``evaluate`` tool."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -14,7 +13,7 @@ from silvapoint.evaluation.comparison import Comparison, Evaluation, compare, re
 from silvapoint.evaluation.tables import tables_of
 from silvapoint.io import READABLE, Cloud, read_cloud
 from silvapoint.io.cloud import plain_name
-from silvapoint.io.files import concerning, protect_inputs, whole_file
+from silvapoint.io.files import concerning, protect_inputs
 from silvapoint.io.tables import read_table, unify_spelling
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
@@ -56,6 +55,11 @@ def class_codes(
     ]:
         raise SilvapointError(f"The code {twice[0]:g} is given for two classes. Set both of them.")
     return codes
+
+
+def unused_codes(values: np.ndarray, classes: np.ndarray) -> set[float]:
+    """Some of the ``values`` (N,) that got no class, leaving out those that mean unlabelled."""
+    return {v for v in np.unique(values[classes < 0])[:20] if v >= 0 and v != UNLABELLED}
 
 
 def _labels(cloud: Cloud, truth_field: str, predicted_field: str) -> tuple[np.ndarray, np.ndarray]:
@@ -169,19 +173,18 @@ def evaluate(
         with concerning(file):
             values, called = _labels(cloud, truth_field, predicted_field)
         truth = recode(values, codes)
-        unmapped |= {v for v in np.unique(values[truth < 0])[:20] if v >= 0 and v != UNLABELLED}
+        unmapped |= unused_codes(values, truth)
         called = recode(called, [[code] for code in range(len(codes))])
         comparisons.append(compare(name, cloud.xyz, truth, called, len(codes)))
     _check_codes(comparisons, unmapped, truth_field)
 
     evaluation = summarise(comparisons, grouping)
     if written:
+        from silvapoint.evaluation.pages import write_page
         from silvapoint.evaluation.report import render_report
 
         progress(0.7, "Drawing the report")
         page = render_report(evaluation, comparisons, f"the field '{truth_field}'")
-        with whole_file(written[0]) as html, whole_file(written[1]) as figures:
-            html.write_text(page, encoding="utf-8", errors="replace")
-            figures.write_text(json.dumps(asdict(evaluation), indent=1), encoding="utf-8")
+        write_page(written, page, asdict(evaluation))
     progress(1, "Done")
     return Evaluated(**vars(evaluation), written=written)

@@ -1,6 +1,5 @@
 """The ``train`` and ``pretrain`` tools."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from silvapoint.io.units import in_metres
 from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.evaluate_tool import UNLABELLED, class_codes, groups_of
+from silvapoint.tools.evaluate_tool import class_codes, groups_of, unused_codes
 from silvapoint.tools.inputs import (
     Clouds,
     Device,
@@ -102,7 +101,7 @@ def _read_lessons(
         with concerning(file):
             values = cloud.require(field) if field else np.full(len(cloud), -1)
             wood, xyz = recode(values, codes), in_metres(cloud.xyz, cloud.frame, units)
-            unused |= {v for v in np.unique(values[wood < 0])[:20] if v >= 0 and v != UNLABELLED}
+            unused |= unused_codes(values, wood)
             lessons.append(lesson_of(file.stem, xyz, wood, Settings(Predictor(teacher, votes=1))))
             if field and not (lessons[-1].example.wood >= 0).any():
                 raise SilvapointError(
@@ -155,6 +154,7 @@ def _finish(
     measure: str,
     notes: list[str],
 ) -> Trained:
+    from silvapoint.evaluation.pages import write_page
     from silvapoint.learning import team
     from silvapoint.learning.model_file import save_model
     from silvapoint.woodleaf.curves import render_curves
@@ -166,10 +166,9 @@ def _finish(
     notes = [done + " It went on from a checkpoint." * run.resumed, *notes]
     if not team.rank():
         figures = {"checks": list(map(asdict, run.checks)), "chosen": run.chosen, "notes": notes}
-        with whole_file(written[1]) as page, whole_file(written[2]) as listing:
-            page.write_text(render_curves(run, measure, notes), encoding="utf-8", errors="replace")
-            listing.write_text(json.dumps(figures, indent=1), encoding="utf-8")
-            save_model(written[0], model)
+        with whole_file(written[0]) as scratch:
+            save_model(scratch, model)
+            write_page(written[1:], render_curves(run, measure, notes), figures)
         _checkpoint(written).unlink(missing_ok=True)
     return Trained(model, run.checks, run.chosen, [*notes, "Wrote " + ", ".join(map(str, written))])
 

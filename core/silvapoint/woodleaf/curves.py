@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from silvapoint.evaluation.pages import render_page
 from silvapoint.evaluation.report import embedded
-from silvapoint.evaluation.tables import Table
+from silvapoint.evaluation.tables import Table, percent
 from silvapoint.learning.runs import Run
 
 
@@ -31,7 +31,7 @@ def render_curves(run: Run, measure: str, notes: Sequence[str]) -> str:
             f"{check.steps:,}",
             f"{check.seconds / 60:.1f}",
             "-" if check.loss is None else f"{check.loss:.4f}",
-            "-" if check.score is None else f"{100 * check.score:.1f}",
+            *percent([check.score]),
         ]
         for check in run.checks
     ]
