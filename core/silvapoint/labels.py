@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+UNLABELLED = 255  # in a field of labels that cannot hold -1
+GROUND_CLASS = 2  # in the classification of LAS files
+
 
 class Component(IntEnum):
     """Values of the ``component`` field."""

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from silvapoint_models.grouping import groups_of
+
 COLUMN = 2.0  # metres
 _NEIGHBOURS, _ROWS = 12, 200_000
 
@@ -43,8 +45,7 @@ def octant_block(xyz: np.ndarray) -> Block:
 
 
 def _grouped(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
-    order = np.argsort(keys, kind="stable")
-    return np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1)
+    return [rows[group] for group in groups_of(keys)]
 
 
 def columns(xy: np.ndarray, most: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """Fill a package's templates. Whatever goes into them stays text."""
 
 import json
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,10 @@ def render_page(package: str, template: str = "report.html", **values: object) -
     loaders = [jinja2.PackageLoader(name) for name in (package, "silvapoint.evaluation")]
     environment = jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True)
     return environment.get_template(template).render(version=VERSION, **values)
+
+
+def embedded_png(data: bytes) -> str:
+    return "data:image/png;base64," + b64encode(data).decode()
 
 
 def write_page(paths: Sequence[Path], page: str, figures: object) -> None:

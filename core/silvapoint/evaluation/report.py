@@ -1,12 +1,11 @@
 """An evaluation as one self-contained HTML page."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
 from silvapoint.evaluation.comparison import Comparison, Evaluation
-from silvapoint.evaluation.pages import render_page
+from silvapoint.evaluation.pages import embedded_png, render_page
 from silvapoint.evaluation.pictures import accuracy_charts, error_view, png
 from silvapoint.evaluation.tables import tables_of
 
@@ -14,7 +13,7 @@ MOST_VIEWS = 12
 
 
 def embedded(figure: Figure) -> str:
-    return "data:image/png;base64," + b64encode(png(figure)).decode()
+    return embedded_png(png(figure))
 
 
 def render_report(evaluation: Evaluation, files: Sequence[Comparison], truth: str) -> str:

@@ -1,6 +1,7 @@
 """Write points as delimited text."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -21,6 +22,13 @@ def write_csv(stream: BinaryIO, columns: Mapping[str, np.ndarray]) -> None:
         for name, values in columns.items()
     }
     pd.DataFrame(safe, copy=False).to_csv(stream, index=False, na_rep="nan", lineterminator="\n")
+
+
+def write_table(path: Path, columns: Mapping[str, np.ndarray], decimals: int = 6) -> None:
+    """``write_csv`` to a new file, with numbers rounded."""
+    rounded = {n: c.round(decimals) if c.dtype.kind == "f" else c for n, c in columns.items()}
+    with path.open("wb") as stream:
+        write_csv(stream, rounded)
 
 
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:

@@ -34,10 +34,10 @@ class Frame:
         return Frame(wkt, horizontal, units.get(True), crs.is_geographic)
 
 
-def in_metres(
+def metres_per_unit(
     xyz: np.ndarray, frame: Frame, units: str = "auto", z_units: str = "auto"
 ) -> np.ndarray:
-    """``xyz`` (N, 3) in metres.
+    """The factors (3,) that bring ``xyz`` (N, 3) to metres.
 
     ``units`` and ``z_units`` are keys of ``METRES_PER``, or "auto" to follow the frame. Heights
     without a unit of their own share the horizontal one.
@@ -50,4 +50,12 @@ def in_metres(
         )
     horizontal = METRES_PER.get(units) or frame.horizontal or 1.0
     vertical = METRES_PER.get(z_units) or METRES_PER.get(units) or frame.vertical or horizontal
-    return xyz if horizontal == vertical == 1 else xyz * [horizontal, horizontal, vertical]
+    return np.array([horizontal, horizontal, vertical])
+
+
+def in_metres(
+    xyz: np.ndarray, frame: Frame, units: str = "auto", z_units: str = "auto"
+) -> np.ndarray:
+    """``xyz`` (N, 3) times ``metres_per_unit``."""
+    scale = metres_per_unit(xyz, frame, units, z_units)
+    return xyz if (scale == 1).all() else xyz * scale

@@ -160,7 +160,7 @@ def write_geopackage(
         "update_time": pd.Timestamp(0),
     }
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(extension|conformant).*")
+        warnings.filterwarnings("ignore", ".*(extension|conformant|'crs' was not provided).*")
         try:
             pyogrio.write_dataframe(
                 table,

@@ -10,6 +10,7 @@ from silvapoint.io import Cloud
 from silvapoint.progress import Progress
 from silvapoint.species.imagery import Imagery
 from silvapoint.species.samples import BANDS
+from silvapoint_models.grouping import groups_of
 
 _WINDOW = 1024  # pixels
 # Each point format's nearest relative with colour, and with infrared too. Staying in the family
@@ -26,8 +27,7 @@ def pixels_at(imagery: Imagery, xy: np.ndarray, progress: Progress) -> np.ndarra
     pixel = np.floor((xy - origin) / [size, -size]).astype(np.int64)
     window = pixel // _WINDOW
     key = window @ [1, 2**31]
-    order = np.argsort(key, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
+    parts = groups_of(key)
     for done, rows in enumerate(parts):
         progress(done / len(parts), "Colouring")
         low, high = pixel[rows].min(axis=0), pixel[rows].max(axis=0) + 1

@@ -16,6 +16,7 @@ from silvapoint.species.observations import Observation, Status, observe
 from silvapoint.species.patches import cut, grid_within, overlaps, typical_side
 from silvapoint.species.samples import Sample
 from silvapoint.species.survey import Survey
+from silvapoint_models.grouping import groups_of
 
 COARSEST = 1.5  # times the training pixels
 SIZE_RANGE = 2.0  # how far, in side, a patch may be smaller or larger than any in training
@@ -156,8 +157,8 @@ def classify_polygons(
 
     result = Prediction.blank(len(polygons), len(model.classes), Status.EMPTY, "outside the data")
     result.reason[area == 0] = "no area"
-    share, order = np.zeros(len(polygons)), np.argsort(owner, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1) if len(order) else ():
+    share = np.zeros(len(polygons))
+    for rows in groups_of(owner):
         polygon, good = owner[rows[0]], rows[parts.status[rows] == Status.OK]
         votes = Counter(zip(parts.status[rows], parts.reason[rows], strict=True))
         usual, count = votes.most_common(1)[0]

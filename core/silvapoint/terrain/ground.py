@@ -125,7 +125,11 @@ def find_ground(xyz: np.ndarray) -> Ground | None:
     middle = float(np.median(height[low])) if low.any() else 0.0
     # Sparse samples miss more of the relief between them.
     band = np.clip(2 * middle + 0.17 * planes.breadth, THINNEST_BAND, THICKEST_BAND)
-    return Ground(near & (height < band[columns.column]), height - np.float32(middle))
+    is_ground = near & (height < band[columns.column])
+    # A flat spray of branches can pass for a floor, but a stem goes on below it.
+    if np.count_nonzero((planes.gap < REACH)[columns.column] & ~near) > is_ground.sum() / 2:
+        return None
+    return Ground(is_ground, height - np.float32(middle))
 
 
 def classified_ground(xyz: np.ndarray, is_ground: np.ndarray) -> Ground | None:

@@ -3,6 +3,7 @@
 from silvapoint.tools.benchmark_tool import benchmark
 from silvapoint.tools.declaration import TOOLS
 from silvapoint.tools.evaluate_tool import evaluate
+from silvapoint.tools.qsm_tool import qsm
 from silvapoint.tools.segment_tool import segment
 from silvapoint.tools.simulate_tool import simulate
 from silvapoint.tools.species.data_tools import species_colour, species_example, species_grid
@@ -23,6 +24,7 @@ __all__ = [
     "benchmark",
     "evaluate",
     "pretrain",
+    "qsm",
     "segment",
     "simulate",
     "species_assess",

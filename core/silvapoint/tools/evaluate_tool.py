@@ -15,6 +15,7 @@ from silvapoint.io import READABLE, Cloud, read_cloud
 from silvapoint.io.cloud import plain_name
 from silvapoint.io.files import concerning, protect_inputs
 from silvapoint.io.tables import read_table, unify_spelling
+from silvapoint.labels import UNLABELLED
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
 from silvapoint.tools.inputs import (
@@ -26,8 +27,6 @@ from silvapoint.tools.inputs import (
     in_memory,
     report_paths,
 )
-
-UNLABELLED = 255
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,10 @@ Units = Annotated[
         choices=UNITS,
     ),
 ]
+HeightUnits = Annotated[
+    str,
+    Parameter("choice", "Height units", "Unit of z, if it differs.", choices=UNITS, advanced=True),
+]
 
 
 def given_paths(clouds: Clouds) -> list[Path]:
@@ -76,6 +80,11 @@ def given_paths(clouds: Clouds) -> list[Path]:
 def cloud_files(clouds: Clouds) -> list[Path]:
     """The files in ``clouds``, with each folder's point clouds in name order."""
     return expand(given_paths(clouds), READABLE)
+
+
+def several(clouds: Clouds) -> bool:
+    """Whether ``clouds`` calls for a result per file, as even a folder of one does."""
+    return len(cloud_files(clouds)) > 1 or any(path.is_dir() for path in given_paths(clouds))
 
 
 def in_memory(clouds: Clouds) -> Cloud:

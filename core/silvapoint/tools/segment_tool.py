@@ -11,28 +11,27 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, Cloud, check_writable, read_cloud, write_cloud
 from silvapoint.io.cloud import find_name
 from silvapoint.io.files import concerning, protect_inputs
-from silvapoint.io.units import in_metres
-from silvapoint.labels import Component
+from silvapoint.labels import GROUND_CLASS, Component
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.tools.batches import each_file, stem_of
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
-    UNITS,
     Clouds,
     Device,
+    HeightUnits,
     PathLike,
     Units,
     WoodLeafModel,
     cloud_files,
-    given_paths,
     in_memory,
+    several,
 )
 
 if TYPE_CHECKING:
-    from silvapoint.woodleaf.segmentation import Segmentation, Settings
+    from silvapoint.woodleaf.labelling import Labeller
+    from silvapoint.woodleaf.segmentation import Segmentation
 
-GROUND_CLASS, UNCLASSIFIED = 2, (0, 1)
-# Low and high noise, and the withheld flag as LAS and CloudCompare name it.
-UNUSABLE_CODES = {"classification": (7, 18), "withheld": (1,), "withheld_flag": (1,)}
+UNCLASSIFIED = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -50,24 +49,10 @@ class SegmentedFiles:
 class _Job:
     """One set of options, applied to any number of clouds."""
 
-    settings: "Settings"
-    use_classes: bool
-    units: tuple[str, str]
+    labeller: "Labeller"
     add_height: bool
     classify_ground: bool
     prefix: str
-
-    def label(self, cloud: Cloud, progress: Progress) -> "Segmentation":
-        from silvapoint.woodleaf.segmentation import segment_points
-
-        classes = cloud.get("classification")
-        known = classes == GROUND_CLASS if classes is not None and self.use_classes else None
-        excluded = np.zeros(len(cloud), bool)
-        for name, codes in UNUSABLE_CODES.items():
-            if (values := cloud.get(name)) is not None:
-                excluded |= np.isin(values, codes)
-        xyz = in_metres(cloud.xyz, cloud.frame, *self.units)
-        return segment_points(xyz, self.settings, known, excluded, progress)
 
     def field_names(self, cloud: Cloud) -> list[str]:
         """The fields to add. Those of an earlier run are replaced, but never someone else's."""
@@ -102,7 +87,7 @@ class _Job:
             if output:  # fail before the work, not after it
                 trial = dict.fromkeys(self.field_names(cloud), np.zeros(0, np.float32))
                 check_writable(output, cloud.with_fields(trial))
-            result = self.label(cloud, portion(progress, 0.15, 0.9))
+            result = self.labeller.label(cloud, portion(progress, 0.15, 0.9))
         if output:
             progress(0.9, "Writing")
             write_cloud(output, self.labelled(cloud, result))
@@ -122,8 +107,7 @@ def _outputs_in(folder: Path, files: list[Path], file_format: str) -> list[Path]
     outputs: dict[str, Path] = {}
     for file in files:
         suffix = file.suffix if file.suffix.lower() in WRITABLE else ".laz"
-        stem = file.stem[:-5] if file.stem.lower().endswith(".copc") else file.stem
-        name = stem + (suffix if file_format == "same" else f".{file_format}")
+        name = stem_of(file) + (suffix if file_format == "same" else f".{file_format}")
         if name.lower() in outputs:
             raise SilvapointError(f"Two inputs would both be written to {name}. Rename {file}.")
         outputs[name.lower()] = folder / name
@@ -137,21 +121,12 @@ def _run_files(
     copies: Sequence[Path | None],
     progress: Progress,
 ) -> SegmentedFiles:
-    """Go on past a bad file, and raise at the end."""
-    done, failures = SegmentedFiles({}, []), []
-    for number, (file, output, copy) in enumerate(zip(files, outputs, copies, strict=True)):
-        share = portion(progress, number / len(files), (number + 1) / len(files), f"{file.name}: ")
-        try:
-            result = job.run(file, output, copy, share)
-        except SilvapointError as error:
-            failures.append(str(error))
-        else:
-            done.counts[output] = result.counts()
-            done.summaries.append(f"{output}: {result}")
-    if failures:
-        count = f"{len(failures)} of {len(files)} files failed; {len(done.counts)} were written."
-        raise SilvapointError("\n".join([count, *failures]))
-    return done
+    def run(number: int, share: Progress) -> tuple[dict[str, int], str]:
+        result = job.run(files[number], outputs[number], copies[number], share)
+        return result.counts(), f"{outputs[number]}: {result}"
+
+    counts, summaries = zip(*each_file(files, run, progress), strict=True)
+    return SegmentedFiles(dict(zip(outputs, counts, strict=True)), list(summaries))
 
 
 @tool("Separate wood and leaves")
@@ -191,12 +166,7 @@ def segment(
         ),
     ] = "auto",
     units: Units = "auto",
-    z_units: Annotated[
-        str,
-        Parameter(
-            "choice", "Height units", "Unit of z, if it differs.", choices=UNITS, advanced=True
-        ),
-    ] = "auto",
+    z_units: HeightUnits = "auto",
     add_height: Annotated[
         bool,
         Parameter("switch", "Add height", "Also add height_above_ground, in metres."),
@@ -284,6 +254,7 @@ def segment(
     """
     from silvapoint.learning.device import choose_device
     from silvapoint.learning.model_file import load_model
+    from silvapoint.woodleaf.labelling import Labeller
     from silvapoint.woodleaf.prediction import Predictor
     from silvapoint.woodleaf.refinement import parse_steps
     from silvapoint.woodleaf.segmentation import Settings
@@ -293,12 +264,11 @@ def segment(
         load_model(str(model)), choose_device(device), tile_size or np.inf, votes, block_points
     )
     settings = Settings(predictor, ground != "none", check_density, parse_steps(refine))
-    job = _Job(
-        settings, ground == "auto", (units, z_units), add_height, classify_ground, field_prefix
-    )
+    labeller = Labeller(settings, ground == "auto", (units, z_units))
+    job = _Job(labeller, add_height, classify_ground, field_prefix)
     target = None if output is None else Path(output)
     copy = None if display_copy is None else Path(display_copy)
-    if len(files) > 1 or any(path.is_dir() for path in given_paths(inputs)):
+    if several(inputs):
         if target is None:
             raise SilvapointError("Several inputs need a folder as the output.")
         outputs = _outputs_in(target, files, output_format)

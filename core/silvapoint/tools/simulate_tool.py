@@ -36,7 +36,7 @@ class Simulation:
 
 
 def _write(simulation: Simulation) -> None:
-    from silvapoint.io.text_writer import write_csv
+    from silvapoint.io.text_writer import write_table
 
     cloud_path, trees_path, scanners_path = simulation.written
     rows = [asdict(tree) for tree in simulation.trees]
@@ -47,11 +47,8 @@ def _write(simulation: Simulation) -> None:
         **dict(zip("xyz", positions.T, strict=True)),
     }
     with whole_file(trees_path) as first, whole_file(scanners_path) as second:
-        for path, table in ((first, trees), (second, scanners)):
-            with path.open("wb") as stream:
-                write_csv(
-                    stream, {n: c.round(6) if c.dtype == float else c for n, c in table.items()}
-                )
+        write_table(first, trees)
+        write_table(second, scanners)
         write_cloud(cloud_path, simulation.cloud)
 
 

@@ -46,13 +46,13 @@ class Segmentation:
 
 @dataclass(frozen=True)
 class Settings:
-    predictor: Predictor
+    predictor: Predictor | None  # without one, all that is not ground is wood
     find_ground: bool = True
     check_density: bool = True
     refinement: frozenset[str] = frozenset()
 
 
-def _usable_rows(xyz: np.ndarray, excluded: np.ndarray | None, settings: Settings) -> np.ndarray:
+def usable_rows(xyz: np.ndarray, excluded: np.ndarray | None, settings: Settings) -> np.ndarray:
     usable = np.isfinite(xyz[:, 0] + xyz[:, 1] + xyz[:, 2])
     if excluded is not None:
         usable &= ~excluded
@@ -100,7 +100,7 @@ def segment_points(
         np.zeros(count, np.float32),
         np.full(count, np.nan, np.float32),
     )
-    usable = _usable_rows(xyz, excluded, settings)
+    usable = usable_rows(xyz, excluded, settings)
     rows = slice(None) if usable.all() else usable
     progress(0, "Finding the ground")
     voxels, voxel = voxelise(xyz[rows])
@@ -117,7 +117,9 @@ def segment_points(
     plant = np.zeros(len(voxels), bool)
     plant[voxel[~is_ground]] = True
     probability = np.zeros(len(voxels), np.float32)
-    if plant.any():
+    if settings.predictor is None:
+        probability[:] = 1
+    elif plant.any():
         plants = voxels if plant.all() else voxels[plant]
         found = wood_probability(plants, settings.predictor, portion(progress, 0.1, 1))
         probability[plant] = refinement.refined(plants.xyz, found, settings.refinement)

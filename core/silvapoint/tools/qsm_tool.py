@@ -1,0 +1,269 @@
+"""The ``qsm`` tool."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from silvapoint.errors import SilvapointError
+from silvapoint.io import Cloud
+from silvapoint.io.files import concerning
+from silvapoint.io.results import protect_folder, results_folder
+from silvapoint.progress import Progress, portion, silent
+from silvapoint.tools.declaration import Parameter, tool
+from silvapoint.tools.inputs import (
+    Clouds,
+    Device,
+    HeightUnits,
+    PathLike,
+    Units,
+    WoodLeafModel,
+    several,
+)
+from silvapoint.tools.scans import (
+    LabelField,
+    PointFormat,
+    ResultFolder,
+    Scan,
+    ScanReader,
+    each_scan,
+    the_scan,
+)
+
+if TYPE_CHECKING:
+    from silvapoint.trees.tables import Columns
+
+MOST_PRINTED = 12
+
+
+@dataclass(frozen=True)
+class TreeVolumes:
+    """The trees of one scan.
+
+    Attributes
+    ----------
+    trees
+        The columns of trees.csv by name, one value per tree.
+    plot
+        The figures of plot.csv by name.
+    cylinders
+        The columns of each modelled tree's cylinder table, by its ``tree_id``.
+    tree_id
+        (N,) the tree of each point, or 0.
+    """
+
+    trees: "Columns"
+    plot: dict[str, float]
+    cylinders: dict[int, "Columns"]
+    tree_id: np.ndarray
+    notes: list[str]
+    folder: Path | None
+
+    def __str__(self) -> str:
+        from silvapoint.trees.report import errors_shown, plot_shown, trees_shown
+
+        listed = [trees_shown(self.trees)] * (len(self.trees["tree_id"]) <= MOST_PRINTED)
+        totals = [plot_shown(self.plot)] * (len(self.cylinders) > 1 or not listed)
+        lines = [f"Warning: {note}" for note in self.notes] + [f"Wrote {self.folder}"] * bool(
+            self.folder
+        )
+        return "\n\n".join(
+            map(str, [*listed, *totals, *errors_shown(self.trees), "\n".join(lines)])
+        )
+
+
+@dataclass(frozen=True)
+class ScansOfTrees:
+    """The columns of trees.csv for each file."""
+
+    trees: dict[Path, "Columns"]
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{file}: {np.sum(own['status'] == 'ok')} trees, {np.nansum(own['volume_m3']):.3f} m³"
+            for file, own in self.trees.items()
+        )
+
+
+def _given_trees(scan: Scan, field: str) -> np.ndarray:
+    """The user's tree number (M,) of each cell; where points disagree, the highest."""
+    given = np.zeros(len(scan.thinned) + 1, np.int32)
+    for cloud, cell in scan.pieces():
+        numbers = np.nan_to_num(cloud.require(field))
+        if len(odd := numbers[(numbers % 1 != 0) | (numbers >= 2**31)]):
+            raise SilvapointError(f"The field '{field}' holds {odd[0]:g}, which is no tree number.")
+        np.maximum.at(given, cell, np.maximum(numbers, 0).astype(np.int32))
+    if not given[:-1].any():
+        raise SilvapointError(f"The field '{field}' has no tree number above 0.")
+    return given[:-1]
+
+
+def _notes(trees: "Columns", has_ground: bool) -> list[str]:
+    failed, notes = trees["tree_id"][trees["status"] != "ok"], []
+    if len(failed):
+        listed = ", ".join(map(str, failed[:20])) + ", ..." * (len(failed) > 20)
+        notes.append(f"These trees were not modelled, and the totals lack them: {listed}.")
+    if not has_ground and len(trees["tree_id"]) > 1:
+        notes.append("There is no ground, so heights count from each stem's lowest point.")
+    measured = [values for name, values in trees.items() if name.startswith("measured_")]
+    if measured and np.isnan(measured).all():
+        notes.append("No measured tree matches one of these by tree_id, or within 1 m of x and y.")
+    return notes
+
+
+@dataclass(frozen=True)
+class _Job:
+    reader: ScanReader
+    least_dbh: float
+    twig_radius: float
+    tree_field: str | None
+    diameter_limit: float
+    wood_density: float | None
+    plot_area: float | None
+    measured: Path | None
+
+    def run(self, source: Path | Cloud, folder: Path | None, progress: Progress) -> TreeVolumes:
+        from silvapoint.trees import harvest, tables
+        from silvapoint.trees.inventory import require_trees, take_inventory
+
+        file = source if isinstance(source, Path) else None
+        limit = tables.limit_column(self.diameter_limit)
+        measured = harvest.read_measured(self.measured, limit) if self.measured else None
+        if folder:
+            protect_folder(folder, [*tables.FILES, "points.*"], filter(None, [file, self.measured]))
+        scan = self.reader.read(source, folder is not None, portion(progress, 0, 0.4))
+        with concerning(file):
+            given = _given_trees(scan, self.tree_field) if self.tree_field else None
+            inventory = take_inventory(
+                scan.thinned, self.least_dbh, self.twig_radius, given, portion(progress, 0.4, 0.75)
+            )
+            require_trees(inventory, self.least_dbh)
+        trees = tables.tree_table(inventory, scan.scale, self.diameter_limit, self.wood_density)
+        if measured:
+            trees |= harvest.beside(trees, measured, scan.scale)
+        plot = tables.plot_figures(inventory, trees, self.plot_area)
+        notes, tree_id = _notes(trees, scan.thinned.height is not None), inventory.tree_ids()
+        if folder:
+            from silvapoint.trees.export import write_inventory
+            from silvapoint.trees.report import render_report
+
+            progress(0.75, "Writing")
+            with results_folder(folder, {}) as scratch:
+                write_inventory(scratch, inventory, trees, plot, scan.scale, scan.cloud.frame.wkt)
+                page = render_report(file.name if file else "a scan", inventory, trees, plot, notes)
+                (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
+                scan.write(scratch / self.reader.points_name(scan.cloud), {"tree_id": (tree_id, 0)})
+        progress(1, "Done")
+        cylinders = tables.cylinder_tables(inventory)
+        return TreeVolumes(trees, plot, cylinders, scan.per_point(tree_id, 0), notes, folder)
+
+
+def _write_all_trees(path: Path, trees: dict[Path, "Columns"]) -> None:
+    from silvapoint.io.text_writer import write_table
+
+    tables = list(trees.values())
+    files = np.repeat([file.name for file in trees], [len(own["tree_id"]) for own in tables])
+    joined = {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
+    with results_folder(path.parent, {}) as scratch:
+        write_table(scratch / path.name, {"file": files, **joined})
+
+
+@tool("Measure trees and their volumes")
+def qsm(
+    inputs: Annotated[
+        Clouds, Parameter("clouds", "Point clouds", "Scans of trees or plots: files or folders.")
+    ],
+    output: ResultFolder = None,
+    *,
+    all_wood: Annotated[
+        bool,
+        Parameter("switch", "All wood", "The scan is leaf-off, or its leaves were removed."),
+    ] = False,
+    least_dbh: Annotated[
+        float,
+        Parameter("number", "Least DBH", "Thinner stems are understorey.", "m", (0.01, 2)),
+    ] = 0.05,
+    diameter_limit: Annotated[
+        float,
+        Parameter(
+            "number",
+            "Diameter limit",
+            "Report the volume of wood this thick or more, beside that over 7 and 10 cm.",
+            "m",
+            (0.005, 2),
+        ),
+    ] = 0.1,
+    wood_density: Annotated[
+        float | None,
+        Parameter(
+            "number",
+            "Wood density",
+            "Dry mass over green volume, for biomass.",
+            "kg/m³",
+            (50, 1500),
+        ),
+    ] = None,
+    plot_area: Annotated[
+        float | None,
+        Parameter(
+            "number",
+            "Plot area",
+            "For figures per hectare. By default that of the scan's outline.",
+            "m²",
+            (1, 1e8),
+        ),
+    ] = None,
+    measured: Annotated[
+        PathLike | None,
+        Parameter(
+            "file",
+            "Measured trees",
+            "A CSV table to compare with: x and y or tree_id, and volume_m3, dbh_m or the like.",
+            suffix=".csv",
+        ),
+    ] = None,
+    units: Units = "auto",
+    z_units: HeightUnits = "auto",
+    twig_radius: Annotated[
+        float,
+        Parameter(
+            "number", "Twig radius", "Branches taper to this.", "m", (0.0005, 0.02), advanced=True
+        ),
+    ] = 0.002,
+    tree_field: Annotated[
+        str | None,
+        Parameter(
+            "text",
+            "Tree field",
+            "A field that already numbers the trees from 1, to use instead of finding them.",
+            advanced=True,
+        ),
+    ] = None,
+    label_field: LabelField = "component",
+    point_format: PointFormat = "laz",
+    model: WoodLeafModel = "default",
+    device: Device = "auto",
+    progress: Progress = silent,
+) -> TreeVolumes | ScansOfTrees:
+    """Find the trees of a terrestrial scan, model each as cylinders, and report its height, DBH and
+    volume. The scan is segmented first if it has no labels.
+
+    ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives ``TreeVolumes``; a folder
+    or several files give ``ScansOfTrees``.
+    """
+    reader = ScanReader.of(
+        None if all_wood else model, device, (units, z_units), label_field, point_format
+    )
+    table = None if measured is None else Path(measured)
+    job = _Job(
+        reader, least_dbh, twig_radius, tree_field, diameter_limit, wood_density, plot_area, table
+    )
+    if not several(inputs):
+        return job.run(the_scan(inputs), None if output is None else Path(output), progress)
+    if output:
+        protect_folder(Path(output), ["trees.csv"], filter(None, [table]))
+    trees = each_scan(inputs, output, lambda *own: job.run(*own).trees, progress)
+    if output:
+        _write_all_trees(Path(output, "trees.csv"), trees)
+    return ScansOfTrees(trees)

@@ -1,0 +1,1 @@
+"""Find the trees of a scan, and model each as cylinders."""

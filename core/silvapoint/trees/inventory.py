@@ -1,0 +1,123 @@
+"""Model and measure every tree of a scan."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from silvapoint.errors import SilvapointError
+from silvapoint.labels import Component
+from silvapoint.progress import Progress, silent
+from silvapoint.trees.cylinders import Cylinders, cylinders_of
+from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
+from silvapoint.trees.measures import Measures, measure, outline_of, stem_profile
+from silvapoint.trees.skeleton import trace_skeleton
+from silvapoint.trees.stems import BREAST_HEIGHT
+from silvapoint.trees.thinning import Thinned, cells
+from silvapoint_models.grouping import rows_by_key
+from silvapoint_models.parallel import core_count
+
+EDGE = 0.2  # metres from the plot's outline
+MOST_ON_EDGE = 0.01  # share of a whole crown that may lie there
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One tree, in the scan's own metres. Without a ``model`` it has a ``reason``."""
+
+    tree_id: int
+    rows: np.ndarray  # of the scan
+    position: np.ndarray  # (3,) the stem at breast height, at the elevation of its foot
+    outline: shapely.Geometry
+    cut: bool  # by the edge of the plot
+    model: Cylinders | None = None
+    measures: Measures | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Inventory:
+    scan: Thinned
+    trees: list[Tree]
+    outline: shapely.Geometry | None  # of a plot; a single tree has none
+
+    @property
+    def modelled(self) -> list[Tree]:
+        return [tree for tree in self.trees if tree.model]
+
+    def tree_ids(self) -> np.ndarray:
+        """The tree (M,) of each of the scan's cells, or 0."""
+        tree_id = np.zeros(len(self.scan), np.int32)
+        for tree in self.trees:
+            tree_id[tree.rows] = tree.tree_id
+        return tree_id
+
+
+def _is_cut(xyz: np.ndarray, plot: shapely.Geometry | None) -> bool:
+    """Whether the plot's outline runs through a tree. A whole crown at most touches it."""
+    if plot is None:
+        return False
+    coarse = cells(xyz, EDGE)[0]
+    inner = plot.buffer(-EDGE)
+    return bool(np.mean(~shapely.contains_xy(inner, coarse[:, 0], coarse[:, 1])) > MOST_ON_EDGE)
+
+
+def _modelled(
+    scan: Thinned, tree_id: int, tree: Isolated, plot: shapely.Geometry | None, twig_radius: float
+) -> Tree:
+    xyz, wood = scan.xyz[tree.rows], wood_of(scan, tree)
+    outline, cut = outline_of(xyz), _is_cut(xyz, plot)
+    position = np.append(xyz[:, :2].mean(axis=0), xyz[:, 2].min())
+    if not tree.stem or tree.routes is None or tree.knots is None:
+        where = "; its stem may stand outside the plot" if cut else ""
+        reason = f"No stem was found among its {len(wood):,} wood points{where}."
+        return Tree(tree_id, tree.rows, position, outline, cut, reason=reason)
+    model = cylinders_of(trace_skeleton(tree.stem, wood, tree.routes, tree.knots), twig_radius)
+    if not model.cover.any():
+        reason = f"Its {len(wood):,} wood points are too sparse or blurred to measure any diameter."
+        return Tree(tree_id, tree.rows, position, outline, cut, reason=reason)
+    foliage = xyz[scan.component[tree.rows] == Component.LEAF]
+    measures = measure(model, float(xyz[:, 2].max()), foliage, outline.area)
+    breast = stem_profile(model, np.array([BREAST_HEIGHT]))[0, :2]
+    position = np.append(np.where(np.isnan(breast), model.start[0, :2], breast), model.start[0, 2])
+    return Tree(tree_id, tree.rows, position, outline, cut, model, measures)
+
+
+def take_inventory(
+    scan: Thinned,
+    least_dbh: float,
+    twig_radius: float,
+    given: np.ndarray | None = None,
+    progress: Progress = silent,
+) -> Inventory:
+    """The trees of ``scan``, or those that ``given`` (M,) numbers from 1. There may be none."""
+    progress(0, "Finding the trees")
+    if given is None:
+        found = dict(enumerate(isolate(scan, least_dbh), 1))
+    else:
+        plants = rows_by_key(np.where(scan.component == Component.GROUND, 0, given))
+        found = {number: as_given(scan, rows) for number, rows in plants.items() if number > 0}
+    plot = None
+    if sum(tree.stem is not None for tree in found.values()) > 1:
+        plot = outline_of(scan.xyz)
+    trees, pool = list[Tree](), ThreadPoolExecutor(core_count())
+    try:
+        for tree in pool.map(lambda n: _modelled(scan, n, found[n], plot, twig_radius), found):
+            progress(0.5 + 0.5 * len(trees) / len(found), "Modelling the trees")
+            trees.append(tree)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return Inventory(scan, trees, plot)
+
+
+def require_trees(inventory: Inventory, least_dbh: float) -> None:
+    if inventory.modelled:
+        return
+    if inventory.trees:
+        raise SilvapointError(f"No tree could be modelled. {inventory.trees[0].reason}")
+    wood = np.count_nonzero(inventory.scan.component == Component.WOOD)
+    advice = "If the trees are bare, set 'all_wood'; if they are thinner, set 'least_dbh'."
+    raise SilvapointError(
+        f"No stem of {least_dbh} m or more was found among {wood:,} wood points. {advice}"
+    )
