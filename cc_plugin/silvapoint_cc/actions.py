@@ -9,12 +9,13 @@ from typing import Any, Callable, Sequence
 
 import pycc
 
-from . import clouds, corrections, forms, jobs, messages, window
+from . import clouds, corrections, forms, jobs, messages, trees, window
 from .bundle import TOOLS, bridge, options_of
 from .engine_settings import TITLE, engine_settings, ready_engine
 from .qt import binding
 
 _SPLIT = "Split into wood, leaf and ground clouds"
+_OF_ONE_PLOT = ("measured", "plot_area", "scanners")
 _FINE_TUNE = "Fine-tune on corrections"
 
 
@@ -50,8 +51,8 @@ def _options(tool: str, fields: Sequence[str] = (), **suggested: Any) -> dict[st
     chosen = forms.ask(qt, tool, values, defaults, fields)
     if chosen is None:
         raise bridge.Cancelled
-    # An output is not remembered, or the next run would overwrite it.
-    kept = [option["name"] for option in declared if option["kind"] != "output"]
+    # The next run would overwrite an output, and what describes one plot is wrong for the next.
+    kept = [o["name"] for o in declared if o["kind"] != "output" and o["name"] not in _OF_ONE_PLOT]
     bridge.remember(
         f"cloudcompare-{tool}", {n: chosen[n] for n in kept if chosen[n] != defaults[n]}
     )
@@ -70,9 +71,36 @@ def split() -> None:
     with window.waiting(_SPLIT) as monitor:
         pieces = [jobs.split(cloud, monitor) for cloud in selection]
     for cloud, parts in zip(selection, pieces):
-        window.add_group(f"{cloud.getName()} - components", list(parts.values()))
+        window.add_group(f"{cloud.getName()} - components", [[part] for part in parts.values()])
         cloud.setEnabled(False)  # or it would cover its parts
     window.refresh()
+
+
+def _with_folders(
+    tool: str, run: Callable[[pycc.ccPointCloud, dict[str, Any], Any, bridge.Monitor], str]
+) -> None:
+    """Run a tool on each selected cloud, with a folder of results for each."""
+    selection, engine = window.selected_clouds(), ready_engine()
+    home = bridge.home() / "reports"
+    options = _options(tool, output=str(home / time.strftime(f"{tool}-%Y%m%d-%H%M%S")))
+    root, summaries = home / Path(options["output"]).expanduser(), []
+    with window.waiting(TOOLS[tool]["label"]) as monitor:
+        for number, cloud in enumerate(selection, 1):
+            name = f"{number} {jobs.file_stem(cloud.getName())}"
+            folder = root / name if len(selection) > 1 else root
+            summaries.append(run(cloud, {**options, "output": str(folder)}, engine, monitor))
+            window.log(summaries[-1])
+    qt, text = binding(), f"The tables, maps and report are in {root}."
+    shown = "\n\n".join(summaries)
+    if qt and messages.choose(qt, TOOLS[tool]["label"], text, ["Open report"], shown):
+        messages.open_in_browser(qt, str(root if len(selection) > 1 else root / "report.html"))
+
+
+def _add_trees(cloud: pycc.ccPointCloud, *arguments: Any) -> str:
+    summary, entities = trees.measure(cloud, *arguments)
+    window.add_group(f"{cloud.getName()} - trees", entities)
+    cloud.setEnabled(False)
+    return summary
 
 
 def _likely_truth(cloud: pycc.ccPointCloud, fields: Sequence[str], predicted: str) -> str:
@@ -143,6 +171,7 @@ def fine_tune() -> None:
 MENU = [
     (TOOLS["segment"]["label"], separate, "separate"),
     (_SPLIT, split, "split"),
+    (TOOLS["qsm"]["label"], lambda: _with_folders("qsm", _add_trees), "trees"),
     ("Evaluate against a scalar field", evaluate, "evaluate"),
     ("Show uncertain points", _for_each(corrections.show_uncertainty), "uncertain"),
     ("Mark as wood", _for_each(lambda cloud: corrections.mark(cloud, 1)), "wood"),

@@ -9,8 +9,6 @@ from typing import Any, Callable, Sequence
 from .bundle import TOOLS, options_of
 from .qt import new_dialog
 
-_AUTOMATIC = "automatic"
-
 
 @dataclass(frozen=True)
 class _Control:
@@ -25,11 +23,11 @@ def _number(qt: Any, parameter: dict[str, Any]) -> _Control:
     box = qt.QtWidgets.QSpinBox() if whole else qt.QtWidgets.QDoubleSpinBox()
     low, high = parameter["bounds"]
     if not whole:
-        box.setDecimals(3 if high <= 10 else 1)
-        box.setSingleStep(0.01 if high <= 10 else 1)
+        box.setDecimals(4 if 0 < low < 0.001 else 3 if high <= 10 else 1)
+        box.setSingleStep(0.0005 if high <= 0.1 else 0.01 if high <= 10 else 1)
     box.setRange(low - optional * box.singleStep(), high)
     box.setSuffix(f" {parameter['unit']}".rstrip())
-    box.setSpecialValueText(_AUTOMATIC if optional else "")
+    box.setSpecialValueText("not set" if optional else "")
     return _Control(
         box,
         lambda: None if box.value() < low else box.value(),
@@ -45,7 +43,10 @@ def _text(qt: Any, parameter: dict[str, Any]) -> _Control:
         ask = chooser.getOpenFileName if parameter["kind"] == "file" else chooser.getSaveFileName
 
         def browse(*_: object) -> None:
-            line.setText(ask(widget, parameter["label"], line.text())[0] or line.text())
+            start = (widget, parameter["label"], line.text())
+            folder = parameter["suffix"] == "/"
+            chosen = chooser.getExistingDirectory(*start) if folder else ask(*start)[0]
+            line.setText(chosen or line.text())
 
         widget, button = widgets.QWidget(), widgets.QToolButton()
         button.setText("…")

@@ -16,12 +16,17 @@ from .bundle import TOOLS, bridge
 
 # The fields that `segment` adds, and the colour scale of each.
 _RESULTS = {"component": "component", "wood_prob": "wood_prob", "height_above_ground": ""}
+_MARKS = ("classification", "withheld", "withheld_flag")
 _PARTS = {"wood": 1, "leaf": 0, "ground": 2, "unusable": -1}
 
 
 def _plain(name: str) -> str:
     """As the engine compares field names."""
     return re.sub("^scalar_", "", name.strip().lower().replace(" ", "_"))
+
+
+def file_stem(name: str) -> str:
+    return re.sub(r"[^\w -]", "_", name)[:60].strip() or "cloud"
 
 
 class _Exchange:
@@ -43,7 +48,7 @@ class _Exchange:
     def send_records(self, name: str, records: np.ndarray) -> None:
         if self.monitor.cancelled():
             raise bridge.Cancelled
-        stem = re.sub(r"[^\w -]", "_", name)[:60].strip() or "cloud"
+        stem = file_stem(name)
         if stem.lower() in {file.stem.lower() for file in self.files}:
             stem += f" ({len(self.files) + 1})"
         self.files.append(self.inputs / f"{stem}.npy")
@@ -98,7 +103,7 @@ def separate(
     with exchanging(engine, monitor) as exchange:
         for cloud in selection:
             # Existing fields of the results' names go too: the engine knows which it may replace.
-            exchange.send(cloud, ["classification", "withheld", "withheld_flag", *results])
+            exchange.send(cloud, [*_MARKS, *results])
         failure = None
         try:
             files = {"inputs": exchange.files, "output": exchange.outputs}
@@ -110,6 +115,29 @@ def separate(
                 _apply_labels(cloud, exchange.outputs / file.name, results)
     if failure:
         raise failure
+    return summary
+
+
+def into_folder(
+    tool: str,
+    cloud: pycc.ccPointCloud,
+    options: dict[str, Any],
+    results: dict[str, str],
+    engine: bridge.Engine,
+    monitor: bridge.Monitor,
+) -> str:
+    """Run a tool that fills the folder ``options["output"]``, and put its ``results`` on ``cloud``."""
+    named = [options.get(name) or "" for name in ("label_field", "tree_field")]
+    with exchanging(engine, monitor) as exchange:
+        exchange.send(cloud, [*_MARKS, "scan_id", *named, *results])
+        given = {"inputs": exchange.files, "point_format": "npy"}
+        summary = exchange.run(tool, {**options, **given})
+    points = Path(options["output"], "points.npy")
+    fields = np.load(points, mmap_mode="r").dtype.names
+    # The user's own fields of those names come back under others.
+    kept = {name: "" for name in fields if name.rstrip("_").endswith("_source")}
+    _apply_labels(cloud, points, {**results, **kept})
+    points.unlink()
     return summary
 
 

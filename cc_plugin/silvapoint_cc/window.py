@@ -59,13 +59,17 @@ def waiting(title: str) -> Iterator[bridge.Monitor]:
         refresh()
 
 
-def add_group(name: str, members: Sequence[pycc.ccHObject]) -> None:
-    """In 2.13 a child vanishes when Python collects it, unless it is added to the tree too."""
+def add_group(name: str, lines: Sequence[Sequence[pycc.ccHObject]]) -> None:
+    """A group with the first of each of ``lines``, in which each is the parent of the next.
+
+    In 2.13 a child vanishes when Python collects it, unless it is added to the tree too.
+    """
     host, group = pycc.GetInstance(), pycc.ccHObject(name)
     host.addToDB(group, autoRedraw=False)
-    for member in members:
-        group.addChild(member)
-        host.addToDB(member, autoRedraw=False)
+    for line in lines:
+        for parent, child in zip([group, *line], line):
+            parent.addChild(child)
+            host.addToDB(child, autoExpandDBTree=parent is group, autoRedraw=False)
 
 
 def refresh() -> None:

@@ -173,7 +173,8 @@ class ToolAlgorithm(_Algorithm):
             outputs.show(context, path, self.details[key])
         inside = [file for pattern in self.entry.shown for file in sorted(path.glob(pattern))]
         for file in [path] if path.name.endswith(outputs.COPC) else inside[: outputs.MOST_LOADED]:
-            outputs.show_file(context, file, key)
+            of_several = self.entry.name and file.parent.parent == path
+            outputs.show_file(context, file, key, f"{file.parent.name} " if of_several else "")
 
 
 class SetUpEngine(_Algorithm):

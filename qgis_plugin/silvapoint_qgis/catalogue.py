@@ -46,10 +46,20 @@ def entries() -> list[Entry]:
             "help": "A folder of COPC files.",
         },
     }
+    maps = ("crowns.gpkg", "trees.gpkg")
     special = [
         Entry("species_example", SET_UP, shown=("imagery/*.tif", "*_training.gpkg")),
         Entry("species_dataset", SPECIES, shown=("metadata/*.gpkg",)),
         Entry("segment", TERRESTRIAL, changes=one_scan),
+        Entry("qsm", TERRESTRIAL, changes={"inputs": one_scan["inputs"]}, shown=maps),
+        Entry(
+            "qsm",
+            TERRESTRIAL,
+            "qsmfolder",
+            "Measure trees in a folder",
+            {"inputs": scans["inputs"]},
+            ("*/trees.gpkg",),
+        ),
         Entry(
             "segment",
             TERRESTRIAL,

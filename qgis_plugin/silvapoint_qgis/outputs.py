@@ -38,6 +38,12 @@ def free_path(path: Path, project: Any, rewritten: list[Path]) -> Path:
     def has_sidecar(own: Path) -> bool:
         return suffix.lower() in (".las", ".laz") and as_copc(own).exists()
 
+    def in_use(folder: Path) -> bool:
+        return any(folder.resolve() in file.parents for file in opened)
+
+    if (path / "silvapoint.json").exists() and in_use(path):  # results that a run would replace
+        folders = (path.with_name(f"{path.name}_{number}") for number in count(2))
+        return next(own for own in folders if not own.exists())
     stale = has_sidecar(path) and (
         as_copc(path) not in rewritten or as_copc(path).resolve() in opened
     )
@@ -81,7 +87,7 @@ def show(context: Any, path: Path, details: Any) -> None:
     context.addLayerToLoadOnCompletion(str(path), details)
 
 
-def show_file(context: Any, path: Path, key: str) -> None:
+def show_file(context: Any, path: Path, key: str, prefix: str) -> None:
     """As ``show``, for a file that is no layer destination, if this QGIS can display it."""
     hints = core.QgsProcessingUtils.LayerHint
     cloud = path.name.lower().endswith(COPC)
@@ -94,7 +100,7 @@ def show_file(context: Any, path: Path, key: str) -> None:
         show(
             context,
             path,
-            core.QgsProcessingContext.LayerDetails(name, context.project(), key, hint),
+            core.QgsProcessingContext.LayerDetails(prefix + name, context.project(), key, hint),
         )
 
 

@@ -216,6 +216,34 @@ def correct(cloud):
     select(cloud)
 
 
+def last_group():
+    gc.collect()
+    root = pycc.GetInstance().dbRootObject()
+    group = root.getChild(root.getChildrenNumber() - 1)
+    return group, [group.getChild(k) for k in range(group.getChildrenNumber())]
+
+
+def measure(cloud):
+    seen["qsm"] = use(
+        "Measure trees and their volumes", pictured("qsm", "OK"), pictured("volumes", "Close")
+    )
+    group, members = last_group()
+    meshes = [own for own in members if isinstance(own, pycc.ccMesh)]
+    seen["meshes"] = [[own.size(), shift_of(own.getAssociatedCloud())] for own in meshes]
+    seen["trees"] = {
+        own.getName().split(" (")[0]: np.unique(values(own, "tree_id")).tolist()
+        for own in members
+        if isinstance(own, pycc.ccPointCloud)
+    }
+    screenshot("trees")
+    for own in members:
+        own.setEnabled(isinstance(own, pycc.ccMesh))
+    pycc.GetInstance().redrawAll()
+    screenshot("cylinders")
+    group.setEnabled(False)
+    cloud.setEnabled(True)
+
+
 def play():
     main_window().setGeometry(0, 0, 1280, 800)
     seen["nothing selected"] = use(SEPARATE, "OK")
@@ -252,10 +280,7 @@ def play():
     if os.environ.get("SCENARIO_MINUTES"):
         correct(cloud)
     seen["split"] = use("Split into wood, leaf and ground clouds")
-    gc.collect()
-    root = pycc.GetInstance().dbRootObject()
-    group = root.getChild(root.getChildrenNumber() - 1)
-    parts = [group.getChild(k) for k in range(group.getChildrenNumber())]
+    group, parts = last_group()
     seen["shift"] = shift_of(cloud)
     seen["parts"] = {
         part.getName(): [part.size(), np.unique(values(part, "component")).tolist(), shift_of(part)]
@@ -265,6 +290,9 @@ def play():
         part.setEnabled(not part.getName().endswith("leaf"))
     pycc.GetInstance().redrawAll()
     screenshot("split")
+    group.setEnabled(False)
+    select(cloud)
+    measure(cloud)
     seen["imported"] = sorted({"torch", "numba", "silvapoint"} & set(sys.modules))
 
 

@@ -58,6 +58,9 @@ def test_the_scenario(host, built, plot, tmp_path, command):
         f"forêt plot - {kind}": [(expected == code).sum(), [code], seen["shift"]]
         for code, kind in enumerate(["leaf", "wood", "ground"])
     }
+    assert len(seen["meshes"]) > 2 and "Basal area" in seen["qsm"]["dialogs"][1]
+    assert all(faces > 100 and shift == seen["shift"] for faces, shift in seen["meshes"])
+    assert seen["trees"] == {f"tree {n}": [n] for n in range(1, len(seen["trees"]) + 1)}
     assert seen["shift"][1] < -5e6 and seen["imported"] == []
 
 

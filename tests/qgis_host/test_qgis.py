@@ -152,6 +152,14 @@ def test_segment_and_evaluate(qgis, expected, out):
     assert figures(report["OUTPUT"])["miou"] == truth.miou
 
 
+def test_qsm_on_a_scan_and_a_folder(qgis, expected, out):
+    volume = silvapoint.qsm(expected / "scans/tree 1.laz").trees["volume_m3"]
+    qgis.run("qsm", INPUT=expected / "scans/tree 1.laz", OUTPUT=out / "one")
+    qgis.run("qsmfolder", INPUT=expected / "scans", OUTPUT=out / "all")
+    for folder in ("one", "all/tree 1"):
+        assert np.array_equal(gpd.read_file(out / folder / "trees.gpkg")["volume_m3"], volume)
+
+
 def test_pretrain_train_and_benchmark(qgis, tree, expected, out):
     scans = {"INPUT_FOLDER": expected / "scans", "STEPS": 2, "BATCH_POINTS": 1000}
     encoder = qgis.run("pretrain", scans, OUTPUT=out / "e.safetensors")["OUTPUT"]

@@ -17,7 +17,7 @@ from silvapoint_models.parallel import kernel
 
 # The constants were set on simulated trees, where the errors change little over a wide range.
 SHOOT = 0.1  # metres of branch that a twig's radius carries
-PIPE_EXPONENT, PIPE_DOUBT = 0.37, 0.05  # radius grows with this power of the length carried
+PIPE_EXPONENT, PIPE_DOUBT = 0.38, 0.05  # radius grows with this power of the length carried
 STEM_TAPER, STEM_PIPE = 0.6, 0.15  # the same for a stem: of the way to its tip, and of its load
 STEM_DRIFT = 0.03  # of the logarithm of the radius, per root metre
 BRANCH_SPREAD = 0.18  # of the logarithm of the radius about the pipe model

@@ -16,7 +16,8 @@ from silvapoint_models.parallel import kernel
 KNOT_SIDES = {Component.WOOD: 0.05, Component.LEAF: 0.16}  # metres
 BRIDGE_SIDES = (0.2, 0.6)  # metres; links between cells this large cross the gaps
 WIDEST_GAP = 2.0  # metres that a route may jump
-LEAF_TOLL = 3.0  # a route keeps to wood unless foliage is this many times shorter
+STEP = 0.08  # metres; a link this long costs twice as much per metre as a short one
+LEAF_TOLL = 2  # a route keeps to wood unless foliage is this many times shorter
 UNDERSTOREY = 0.3  # metres; what is lower, and on no stem, grows from the ground
 
 
@@ -82,7 +83,7 @@ def _costs(
                 x, y = xyz[knot, 0] - xyz[other, 0], xyz[knot, 1] - xyz[other, 1]
                 length = 1e-4 + np.sqrt(x * x + y * y + (xyz[knot, 2] - xyz[other, 2]) ** 2)
                 leaves = 2 - int(is_wood[knot]) - int(is_wood[other])
-                costs[link] = length * (1 + length / 0.25) * (1 + (LEAF_TOLL - 1) * leaves / 2)
+                costs[link] = length * (1 + length / STEP) * (1 + (LEAF_TOLL - 1) * leaves / 2)
     return costs
 
 
@@ -100,7 +101,9 @@ def _spread(
             stem[knot] = stem[before] if away < reach[stem[before]] else -1
 
 
-def _on_stems(xyz: np.ndarray, stems: list[Stem]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _on_stems(
+    xyz: np.ndarray, stems: list[Stem], shrubs: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each knot's stem and section, or -1, and the cost of getting there from the ground."""
     knots = lookup_of(xyz)
     firsts = np.cumsum([0, *(len(stem.track) for stem in stems)])
@@ -111,7 +114,7 @@ def _on_stems(xyz: np.ndarray, stems: list[Stem]) -> tuple[np.ndarray, np.ndarra
         steps = np.linalg.norm(np.diff(stem.xyz, axis=0, prepend=stem.xyz[:1]), axis=1)
         climb = np.cumsum(steps) * 0.5 + 0.05 / np.maximum(stem.track[:, RADIUS], 0.01)
         # Its foot is dear too, or it would take the shrubs round it.
-        climbs.append(climb + np.maximum(6 - 2 * np.cumsum(steps), 0))
+        climbs.append(climb + shrubs * np.maximum(9 - 2 * np.cumsum(steps), 0))
     owner = np.empty(len(xyz), np.int64)
     owner[knots.row] = knots.owner
     number = np.searchsorted(firsts, owner, "right") - 1
@@ -122,7 +125,7 @@ def _on_stems(xyz: np.ndarray, stems: list[Stem]) -> tuple[np.ndarray, np.ndarra
 def find_routes(scan: Thinned, stems: list[Stem]) -> Routes:
     """The cheapest way from each knot to one of ``stems``, or to the ground for understorey."""
     xyz, is_wood, knot = _knots(scan)
-    stem, section, climb = _on_stems(xyz, stems)
+    stem, section, climb = _on_stems(xyz, stems, scan.height is not None)
     if scan.height is not None:
         low = knot[(scan.height < UNDERSTOREY) & (knot >= 0)]
         climb[low[stem[low] < 0]] = 0.01

@@ -69,10 +69,29 @@ def row_of(section: Section) -> np.ndarray:
 
 
 @kernel
+def _next_section(
+    points: Lookup, start: Section, gap: float, widest: float, purity: float, blurred: bool
+) -> Section:
+    """The stem near ``start``, ``gap`` metres from where it was last seen with that ``purity``."""
+    if blurred:
+        return fit_blurred(points, start)
+    half, slack = 0.6 * stride(start.radius), 0.008 + 0.045 * gap
+    section = best_fit(points, start, half, slack, 0.1 + 0.04 * gap)
+    if is_sound(section) and section.radius < widest and section.purity > 0.7 * purity:
+        return section
+    # At a fork one circle fits round both leaders, so look for the leaders themselves.
+    leader = guess(start.centre, start.axis, 0.7 * start.radius)
+    section = best_fit(points, leader, half, max(slack, 0.021 + 0.4 * start.radius), 0.2)
+    plain = section.purity > 0.85 * purity and section.cover > 0.4 and start.axis[2] > 0
+    return section if plain else start
+
+
+@kernel
 def _follow(points: Lookup, first: Section, floor: float, blurred: bool) -> list[np.ndarray]:
     """The sections beyond ``first`` down to the elevation ``floor``, and the end of the last."""
     found = [row_of(first)]
-    last, axis, radius = first, first.axis, first.radius
+    last, axis, purity = first, first.axis, first.purity
+    radius = narrowest = first.radius
     gap = seen = 0.0
     while gap < min(0.9 + 0.7 * seen, LONGEST_GAP, 1 + 80 * radius):
         step = sections.LONGEST if blurred else stride(radius)
@@ -80,18 +99,18 @@ def _follow(points: Lookup, first: Section, floor: float, blurred: bool) -> list
         start = guess(last.centre + gap * axis, axis, radius)
         if start.centre[2] < floor:
             break
-        if blurred:
-            section = fit_blurred(points, start)
-        else:
-            section = best_fit(points, start, 0.6 * step, 0.008 + 0.045 * gap, 0.1 + 0.04 * gap)
-        onward = dot(section.centre - last.centre, axis)
         # Feet swell, but above them a stem only narrows.
-        widest = (1.5 if axis[2] < 0 or blurred else 1.15 + 0.003 / radius) * radius
+        swelling = axis[2] < 0 or blurred
+        widest = 1.5 * radius if swelling else min(1.15 * radius, 1.25 * narrowest) + 0.003
+        section = _next_section(points, start, gap, widest, purity * (axis[2] > 0), blurred)
+        onward = dot(section.centre - last.centre, axis)
         if is_sound(section) and onward > 0.3 * step and 0.5 * radius < section.radius < widest:
             found.append(row_of(section))
             chord = unit(section.centre - found[max(len(found) - 5, 0)][:3])
             axis = unit(section.axis + (2 * chord if len(found) > 2 else axis))
             radius += (section.radius - radius) / (2 + (section.error / 0.08) ** 2)
+            purity += (section.purity - purity) / 8
+            narrowest = min(narrowest, radius)
             last, seen, gap = section, seen + min(onward, 2 * step), 0.0
             if abs(axis[2]) < 0.3:
                 break
@@ -152,8 +171,8 @@ def _footed(track: np.ndarray, floor: float, grounded: bool) -> np.ndarray | Non
     return track
 
 
-def find_stems(scan: Thinned, doubtful: bool = False) -> list[Stem]:
-    """The stems of ``scan``, thickest first, or also ``doubtful`` ones. Joined stems are one."""
+def find_stems(scan: Thinned) -> list[Stem]:
+    """The stems of ``scan``, thickest first. Stems that join count as one."""
     points, stems = lookup_of(scan.xyz[scan.component == Component.WOOD]), list[Stem]()
     grounded = scan.height is not None
     for seed, floor, blurred in find_seeds(scan, points):
@@ -162,7 +181,7 @@ def find_stems(scan: Thinned, doubtful: bool = False) -> list[Stem]:
         if not is_sound(again) or again.support < 0.5 * seed.support:
             continue
         track = _footed(_track(points, again, floor - 1 + grounded, blurred), floor, grounded)
-        if track is not None and (doubtful or Stem(track).convincing) and not _meets(track, stems):
+        if track is not None and Stem(track).convincing and not _meets(track, stems):
             claim(points, track, 0, 0.05 * blurred)
             stems.append(Stem(track))
     return sorted(stems, key=lambda stem: -stem.diameter)
@@ -173,8 +192,6 @@ def lone_stem(scan: Thinned) -> list[Stem]:
     wood = scan.xyz[scan.component == Component.WOOD]
     if len(wood) < FEWEST_ON_TREE:
         return []
-    if stems := find_stems(scan, doubtful=True):
-        return [min(stems, key=lambda stem: stem.track[0, 2] - 0.2 * np.ptp(stem.xyz[:, 2]))]
     # The routes will lead on from a stub at the lowest wood.
     lowest = wood[np.argsort(wood[:, 2], kind="stable")[FEWEST_ON_TREE // 10]]
     foot = wood[np.linalg.norm(wood - lowest, axis=1) < 0.15]
@@ -182,7 +199,7 @@ def lone_stem(scan: Thinned) -> list[Stem]:
     radius = max(float(np.hypot(*(foot - middle)[:, :2].T).mean()), 0.01)
     points = lookup_of(wood)
     seed = seed_near(points, middle, UP, radius, 0.4)
-    if is_sound(seed):
+    if is_sound(seed) and seed.purity > 0.8:
         return [Stem(_track(points, seed, -1.0, False))]
     ends = (np.append(middle[:2], z) for z in (foot[:, 2].min(), middle[2], foot[:, 2].max()))
     return [Stem(np.array([row_of(guess(end, UP, radius)) for end in ends]))]

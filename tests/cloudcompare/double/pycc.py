@@ -119,6 +119,20 @@ class ccHObject:
 class ccMesh(ccHObject):
     def __init__(self, vertices):
         super().__init__("Mesh")
+        self._vertices, self._faces = vertices, []
+
+    def addTriangle(self, i1, i2, i3):
+        assert type(i1) is int and max(i1, i2, i3) < self._vertices.size()
+        self._faces.append((i1, i2, i3))
+
+    def getAssociatedCloud(self):
+        return self._vertices
+
+    def size(self):
+        return len(self._faces)
+
+    def showColors(self, state):
+        self._colours_shown = state
 
 
 class ccPointCloud(ccHObject):
@@ -191,6 +205,10 @@ class ccPointCloud(ccHObject):
 
     def showColors(self, state):
         self._colours_shown = state
+
+    def colorize(self, arg0, arg1, arg2, arg3):
+        self._colour = (arg0, arg1, arg2, arg3)
+        return True
 
     def partialClone(self, reference):
         clone = ccPointCloud(*self._points[reference._rows].T)

@@ -50,7 +50,7 @@ def project_layer(name):
 def test_every_algorithm_has_help_and_unloading_removes_them(plugin):
     registry = core.QgsApplication.processingRegistry()
     algorithms = registry.providerById("silvapoint").algorithms()
-    assert len(algorithms) == 19 and all(len(own.shortHelpString()) > 60 for own in algorithms)
+    assert len(algorithms) == 21 and all(len(own.shortHelpString()) > 60 for own in algorithms)
     plugin.unload()
     assert registry.providerById("silvapoint") is None
 
@@ -108,6 +108,19 @@ def test_kind_15_a_labelled_cloud_opens_in_colour_and_is_not_overwritten(tmp_pat
     assert cloud.pointCount() > 10_000 and cloud.renderer().attribute() == "component"
     assert {own.value(): own.label() for own in cloud.renderer().categories()}[1] == "Wood"
     assert again.source().endswith("t_2.copc.laz")
+
+
+def test_the_stem_map_loads_styled_and_is_not_overwritten(tmp_path):
+    values = {"INPUT": str(EXPECTED / "scans/tree 1.laz"), "OUTPUT": str(tmp_path / "trees")}
+    layers = {layer.name(): layer for layer in loaded("qsm", **values)}
+    assert list(legend(layers["trees"])) == [
+        "Tree, sized by DBH",
+        "Cut by the edge",
+        "Not modelled",
+    ]
+    assert layers["trees"].labelsEnabled() and layers["crowns"].featureCount() == 1
+    assert 0.05 < next(layers["trees"].getFeatures())["dbh_m"] < 1
+    assert all("trees_2" in layer.source() for layer in loaded("qsm", **values))
 
 
 def test_the_batch_dialogs_empty_cells_skip_outputs():

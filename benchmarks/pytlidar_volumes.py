@@ -1,0 +1,74 @@
+"""Compare ``qsm`` with PyTLidar on the same wood points, each warm and on one thread.
+
+Usage: pytlidar_volumes.py PYTHON [TREES], where PYTHON is an interpreter that has PyTLidar.
+The points are those that ``segment`` calls wood, one per centimetre cube.
+"""
+
+import os
+
+os.environ.update(
+    dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+)
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from volumes import TREE_SEEDS
+
+import silvapoint
+from silvapoint.trees.thinning import cells
+
+THEIRS = """
+import sys, time, numpy as np
+from PyTLidar.pipeline import build_inputs, centre, run_qsm
+rows = []
+for path in [sys.argv[2], *sys.argv[2:]]:  # the first run compiles
+    xyz, began = centre(np.load(path)), time.process_time()
+    np.random.seed(0)
+    try:
+        model = run_qsm(xyz, build_inputs(xyz, savetxt=0, savepdf=0)[0])[0][0]["cylinder"]
+        radius, length = np.ravel(model["radius"]), np.ravel(model["length"])
+        volume = np.pi * radius**2 * length
+        rows.append([volume.sum(), volume[radius >= 0.05].sum(), time.process_time() - began])
+    except Exception:
+        rows.append([np.nan] * 3)
+np.save(sys.argv[1], rows[1:])
+"""
+
+
+def ours(xyz):
+    began = time.process_time()
+    trees = silvapoint.qsm(xyz, all_wood=True).trees
+    volumes = (np.nansum(trees[name]) for name in ("volume_m3", "volume_over_10cm_m3"))
+    return [*volumes, time.process_time() - began]
+
+
+def main(python, count=12):
+    with tempfile.TemporaryDirectory() as folder:
+        truth, paths = [], []
+        for seed in TREE_SEEDS[: int(count)]:
+            made = silvapoint.simulate(seed=seed, scene="tree")
+            wood = made.cloud.xyz[silvapoint.segment(made.cloud.xyz).component == 1]
+            paths.append(Path(folder, f"{seed}.npy"))
+            np.save(paths[-1], cells(wood, 0.01)[0])
+            truth.append([made.trees[0].volume_m3, made.trees[0].volume_over_10cm_m3])
+        own = np.array([ours(np.load(path)) for path in [paths[0], *paths]])[1:]
+        line = [python, "-c", THEIRS, Path(folder, "theirs.npy"), *paths]
+        subprocess.run(line, cwd=folder, capture_output=True, check=True)
+        theirs = np.load(Path(folder, "theirs.npy"))
+    done = np.isfinite(theirs[:, 0])
+    truth = np.array(truth)[done]
+    print(f"| {done.sum()} of {len(done)} trees | Total | Its median | Over 10 cm | CPU seconds |")
+    for name, rows in {"Silvapoint": own[done], "PyTLidar": theirs[done]}.items():
+        miss = np.abs(rows[:, :2] - truth)
+        total, stout = miss.mean(axis=0) / truth.mean(axis=0)
+        median = np.median(miss[:, 0] / truth[:, 0])
+        print(f"| {name} | {total:.1%} | {median:.1%} | {stout:.1%} | {rows[:, 2].mean():.2f} |")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
