@@ -1,7 +1,8 @@
 """Compare ``qsm`` with PyTLidar on the same wood points, each warm and on one thread.
 
 Usage: pytlidar_volumes.py PYTHON [TREES], where PYTHON is an interpreter that has PyTLidar.
-The points are those that ``segment`` calls wood, one per centimetre cube.
+The points, one per centimetre cube, are all those of a bare tree, or those of a leafy one that
+``segment`` calls wood.
 """
 
 import os
@@ -47,12 +48,14 @@ def ours(xyz):
     return [*volumes, time.process_time() - began]
 
 
-def main(python, count=12):
+def compare(python, count, leaves):
     with tempfile.TemporaryDirectory() as folder:
         truth, paths = [], []
         for seed in TREE_SEEDS[: int(count)]:
-            made = silvapoint.simulate(seed=seed, scene="tree")
-            wood = made.cloud.xyz[silvapoint.segment(made.cloud.xyz).component == 1]
+            made = silvapoint.simulate(seed=seed, scene="tree", leaves=leaves)
+            wood = made.cloud.xyz
+            if leaves:
+                wood = wood[silvapoint.segment(wood).component == 1]
             paths.append(Path(folder, f"{seed}.npy"))
             np.save(paths[-1], cells(wood, 0.01)[0])
             truth.append([made.trees[0].volume_m3, made.trees[0].volume_over_10cm_m3])
@@ -62,12 +65,18 @@ def main(python, count=12):
         theirs = np.load(Path(folder, "theirs.npy"))
     done = np.isfinite(theirs[:, 0])
     truth = np.array(truth)[done]
-    print(f"| {done.sum()} of {len(done)} trees | Total | Its median | Over 10 cm | CPU seconds |")
+    trees = f"{done.sum()} of {len(done)} {'leafy' if leaves else 'bare'} trees"
+    print(f"| {trees} | Total | Its median | Over 10 cm | CPU seconds |")
     for name, rows in {"Silvapoint": own[done], "PyTLidar": theirs[done]}.items():
         miss = np.abs(rows[:, :2] - truth)
         total, stout = miss.mean(axis=0) / truth.mean(axis=0)
         median = np.median(miss[:, 0] / truth[:, 0])
         print(f"| {name} | {total:.1%} | {median:.1%} | {stout:.1%} | {rows[:, 2].mean():.2f} |")
+
+
+def main(python, count=12):
+    for leaves in (False, True):
+        compare(python, count, leaves)
 
 
 if __name__ == "__main__":

@@ -30,14 +30,11 @@ def report_errors(pairs):
         ours, true = np.array([(row[name], getattr(truth, name)) for row, truth in pairs]).T
         miss, stout = ours - true, np.array([truth.dbh_m > 0.1 for _, truth in pairs])
         each = np.abs(miss / np.maximum(true, 1e-9))[stout | (name != COMPARED[0])]
-        print(
-            f"| {name} | {np.nanmean(np.abs(miss)):.4f} | {np.nanmean(np.abs(miss)) / true.mean():.1%} "
-            f"| {np.nanmean(each):.1%} | {np.nanmean(miss) / true.mean():+.1%} |"
-        )
-    errors = np.array([(r["volume_m3"] - t.volume_m3) / r["volume_sd_m3"] for r, t in pairs])
-    print(
-        f"Within one and two standard errors: {(abs(errors) < 1).mean():.0%}, {(abs(errors) < 2).mean():.0%}"
-    )
+        mae, bias = np.nanmean(np.abs(miss)), np.nanmean(miss) / true.mean()
+        shares = f"{mae / true.mean():.1%} | {np.nanmean(each):.1%} | {bias:+.1%}"
+        print(f"| {name} | {mae:.4f} | {shares} |")
+    errors = np.array([abs(r["volume_m3"] - t.volume_m3) / r["volume_sd_m3"] for r, t in pairs])
+    print(f"Within 1 and 2 standard errors: {np.mean(errors < 1):.0%}, {np.mean(errors < 2):.0%}")
 
 
 def rows_of(result):

@@ -98,4 +98,5 @@ def part_of(
             reference.addPointIndex(start, stop)
     part = cloud.partialClone(reference)
     part.copyGlobalShiftAndScale(cloud)
+    part.setEnabled(True)
     return part

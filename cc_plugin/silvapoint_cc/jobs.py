@@ -126,7 +126,7 @@ def into_folder(
     engine: bridge.Engine,
     monitor: bridge.Monitor,
 ) -> str:
-    """Run a tool that fills the folder ``options["output"]``, and put its ``results`` on ``cloud``."""
+    """Run a tool that fills the folder ``options["output"]``, and add ``results`` to ``cloud``."""
     named = [options.get(name) or "" for name in ("label_field", "tree_field")]
     with exchanging(engine, monitor) as exchange:
         exchange.send(cloud, [*_MARKS, "scan_id", *named, *results])

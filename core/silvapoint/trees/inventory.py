@@ -18,7 +18,7 @@ from silvapoint.trees.thinning import Thinned, cells
 from silvapoint_models.grouping import rows_by_key
 from silvapoint_models.parallel import core_count
 
-EDGE = 0.2  # metres from the plot's outline
+EDGE = 0.1  # metres from the plot's outline
 MOST_ON_EDGE = 0.01  # share of a whole crown that may lie there
 
 
@@ -58,7 +58,7 @@ def _is_cut(xyz: np.ndarray, plot: shapely.Geometry | None) -> bool:
     """Whether the plot's outline runs through a tree. A whole crown at most touches it."""
     if plot is None:
         return False
-    coarse = cells(xyz, EDGE)[0]
+    coarse = cells(xyz, 2 * EDGE)[0]
     inner = plot.buffer(-EDGE)
     return bool(np.mean(~shapely.contains_xy(inner, coarse[:, 0], coarse[:, 1])) > MOST_ON_EDGE)
 
