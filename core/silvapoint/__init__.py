@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from silvapoint.tools import (
         benchmark,
         evaluate,
+        fuels,
         pretrain,
         qsm,
         segment,
@@ -35,6 +36,7 @@ __all__ = [
     "__version__",
     "benchmark",
     "evaluate",
+    "fuels",
     "pretrain",
     "qsm",
     "read_cloud",

@@ -29,6 +29,18 @@ class Fuel(IntEnum):
     FINE_DEBRIS = 8
 
 
+FUEL_COLOURS = {
+    Fuel.UNUSABLE: "#b0b0b0",
+    Fuel.GROUND: "#d9b86a",
+    Fuel.STEM: "#5c3317",
+    Fuel.BRANCH: "#c8742c",
+    Fuel.CANOPY_FOLIAGE: "#2e8b57",
+    Fuel.SURFACE_FOLIAGE: "#a6d854",
+    Fuel.SHRUB_WOOD: "#8a5fbf",
+    Fuel.COARSE_DEBRIS: "#d62728",
+    Fuel.FINE_DEBRIS: "#1f9bd7",
+}
+COARSE_DIAMETER = 0.076  # metres: where 1000-hour fuels begin
 COMPONENT_COLOURS = {
     Component.UNUSABLE: "#b0b0b0",
     Component.LEAF: "#4daf6a",

@@ -6,7 +6,7 @@ that is always available aborts when two threads call into it.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Everything in fast-math except the assumptions that no value is infinite or NaN.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
@@ -34,6 +36,15 @@ def core_count() -> int:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool per process, because threads do not survive a fork."""
     return ThreadPoolExecutor(core_count(), thread_name_prefix="silvapoint")
+
+
+def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """``work`` for each of ``items`` in order, on all cores. It may itself call ``over_rows``."""
+    pool = ThreadPoolExecutor(core_count())
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def over_rows(work: Callable[..., None], count: int, *arguments: Any, chunk: int = 16_384) -> None:

@@ -1,6 +1,5 @@
 """Labelled clouds to learn from, and the simulated ones in particular."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from silvapoint.progress import Progress, silent
 from silvapoint.simulation import stands
 from silvapoint.simulation.forms import FORM_GROUPS
 from silvapoint.simulation.scanner import Returns, Scanner, pilot_scan, scan
-from silvapoint_models.parallel import core_count
+from silvapoint_models.parallel import each
 
 
 @dataclass(frozen=True)
@@ -94,11 +93,8 @@ def simulated_examples(
                 np.savez(stream, xyz=example.xyz, wood=example.wood)
         return example
 
-    examples, pool = list[Example](), ThreadPoolExecutor(core_count())
-    try:
-        for example in pool.map(made, range(count)):
-            progress(len(examples) / count, "Simulating")
-            examples.append(example)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    examples = list[Example]()
+    for example in each(made, range(count)):
+        progress(len(examples) / count, "Simulating")
+        examples.append(example)
     return examples

@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from silvapoint.labels import Fuel
+from silvapoint.labels import COARSE_DIAMETER, Fuel
 from silvapoint.simulation.branching import extend
 from silvapoint.simulation.forms import FORMS, draw_form
 from silvapoint.simulation.shapes import UP, Scene, make_blades, make_discs, make_rods, unit
 from silvapoint.simulation.trees import grow_tree
-
-COARSE_DIAMETER = 0.076  # metres: where 1000-hour fuels begin
 
 
 @dataclass(frozen=True)

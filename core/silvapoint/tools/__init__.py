@@ -3,6 +3,7 @@
 from silvapoint.tools.benchmark_tool import benchmark
 from silvapoint.tools.declaration import TOOLS
 from silvapoint.tools.evaluate_tool import evaluate
+from silvapoint.tools.fuels_tool import fuels
 from silvapoint.tools.qsm_tool import qsm
 from silvapoint.tools.segment_tool import segment
 from silvapoint.tools.simulate_tool import simulate
@@ -23,6 +24,7 @@ __all__ = [
     "TOOLS",
     "benchmark",
     "evaluate",
+    "fuels",
     "pretrain",
     "qsm",
     "segment",

@@ -159,16 +159,6 @@ class _Job:
         return TreeVolumes(trees, plot, cylinders, scan.per_point(tree_id, 0), notes, folder)
 
 
-def _write_all_trees(path: Path, trees: dict[Path, "Columns"]) -> None:
-    from silvapoint.io.text_writer import write_table
-
-    tables = list(trees.values())
-    files = np.repeat([file.name for file in trees], [len(own["tree_id"]) for own in tables])
-    joined = {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
-    with results_folder(path.parent, {}) as scratch:
-        write_table(scratch / path.name, {"file": files, **joined})
-
-
 @tool("Measure trees and their volumes")
 def qsm(
     inputs: Annotated[
@@ -261,9 +251,8 @@ def qsm(
     )
     if not several(inputs):
         return job.run(the_scan(inputs), None if output is None else Path(output), progress)
-    if output:
-        protect_folder(Path(output), ["trees.csv"], filter(None, [table]))
-    trees = each_scan(inputs, output, lambda *own: job.run(*own).trees, progress)
-    if output:
-        _write_all_trees(Path(output, "trees.csv"), trees)
-    return ScansOfTrees(trees)
+    if table:
+        raise SilvapointError("'measured' describes one scan. Run the scans one by one.")
+    return ScansOfTrees(
+        each_scan(inputs, output, "trees.csv", lambda *own: job.run(*own).trees, progress)
+    )

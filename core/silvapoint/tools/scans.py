@@ -1,15 +1,17 @@
 """What ``qsm`` and ``fuels`` share: a scan that is labelled and thinned, and folders of results."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, Cloud, check_writable, read_cloud, write_cloud
 from silvapoint.io.files import concerning
+from silvapoint.io.results import protect_folder, results_folder
 from silvapoint.io.units import metres_per_unit
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from silvapoint.trees.thinning import Thinned
     from silvapoint.woodleaf.labelling import Labeller
 
-Result = TypeVar("Result")
+Columns = dict[str, np.ndarray]
 ResultFolder = Annotated[
     PathLike | None,
     Parameter(
@@ -64,6 +66,10 @@ class Scan:
 
     def per_point(self, values: np.ndarray, otherwise: int) -> np.ndarray:
         return np.append(values, values.dtype.type(otherwise))[self.cell]
+
+    def counts(self) -> np.ndarray:
+        """The points (M,) in each cell."""
+        return np.bincount(self.cell + 1, minlength=len(self.thinned) + 1)[1:]
 
     def pieces(self) -> Iterator[tuple[Cloud, np.ndarray]]:
         yield self.cloud, self.cell
@@ -152,17 +158,41 @@ def the_scan(inputs: Clouds) -> Path | Cloud:
 def each_scan(
     inputs: Clouds,
     output: PathLike | None,
-    run: Callable[[Path | Cloud, Path | None, Progress], Result],
+    summary: str,
+    run: Callable[[Path | Cloud, Path | None, Progress], Columns],
     progress: Progress,
-) -> dict[Path, Result]:
-    """``run`` on each of several scans, with a folder of its own inside ``output``."""
+) -> dict[Path, Columns]:
+    """``run`` on each of several scans, with a folder of its own inside ``output``.
+
+    The tables that it returns are joined in the file ``summary``, also if some scans fail.
+    """
     files, folder = cloud_files(inputs), None if output is None else Path(output)
-    stems = [stem_of(file).lower() for file in files]
-    if twice := [file for file, stem in zip(files, stems, strict=True) if stems.count(stem) > 1]:
+    stems = Counter(stem_of(file).lower() for file in files)
+    if twice := [file for file in files if stems[stem_of(file).lower()] > 1]:
         raise SilvapointError(f"{twice[0]} and {twice[1]} would share a folder. Rename one.")
-    results = each_file(
-        files,
-        lambda number, share: run(files[number], folder and folder / stem_of(files[number]), share),
-        progress,
+    if folder:
+        protect_folder(folder, [summary], files)
+    tables: dict[Path, Columns] = {}
+
+    def one(number: int, share: Progress) -> None:
+        file = files[number]
+        tables[file] = run(file, folder and folder / stem_of(file), share)
+
+    try:
+        each_file(files, one, progress)
+    finally:
+        if folder and tables:
+            _write_joined(folder / summary, tables)
+    return tables
+
+
+def _write_joined(path: Path, tables: dict[Path, Columns]) -> None:
+    from silvapoint.io.text_writer import write_table
+
+    rows = list(tables.values())
+    files = np.repeat(
+        [file.name for file in tables], [len(next(iter(own.values()))) for own in rows]
     )
-    return dict(zip(files, results, strict=True))
+    joined = {name: np.concatenate([own[name] for own in rows]) for name in rows[0]}
+    with results_folder(path.parent, {}) as scratch:
+        write_table(scratch / path.name, {"file": files, **joined})

@@ -7,7 +7,7 @@ import numpy as np
 from silvapoint.trees.architecture import architecture_of
 from silvapoint.trees.radii import find_radii
 from silvapoint.trees.skeleton import Skeleton
-from silvapoint.trees.stems import COVER, ERROR, RADIUS, SCATTER
+from silvapoint.trees.tracks import COVER, ERROR, RADIUS, SCATTER
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Model and measure every tree of a scan."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +13,9 @@ from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
 from silvapoint.trees.measures import Measures, measure, outline_of, stem_profile
 from silvapoint.trees.skeleton import trace_skeleton
 from silvapoint.trees.stems import BREAST_HEIGHT
-from silvapoint.trees.thinning import Thinned, cells
+from silvapoint.trees.thinning import Thinned, cells, without_strays
 from silvapoint_models.grouping import rows_by_key
-from silvapoint_models.parallel import core_count
+from silvapoint_models.parallel import each
 
 EDGE = 0.1  # metres from the plot's outline
 MOST_ON_EDGE = 0.01  # share of a whole crown that may lie there
@@ -78,7 +77,7 @@ def _modelled(
         reason = f"Its {len(wood):,} wood points are too sparse or blurred to measure any diameter."
         return Tree(tree_id, tree.rows, position, outline, cut, reason=reason)
     foliage = xyz[scan.component[tree.rows] == Component.LEAF]
-    measures = measure(model, float(xyz[:, 2].max()), foliage, outline.area)
+    measures = measure(model, float(xyz[:, 2].max()), foliage, outline.area, plot is not None)
     breast = stem_profile(model, np.array([BREAST_HEIGHT]))[0, :2]
     position = np.append(np.where(np.isnan(breast), model.start[0, :2], breast), model.start[0, 2])
     return Tree(tree_id, tree.rows, position, outline, cut, model, measures)
@@ -100,14 +99,11 @@ def take_inventory(
         found = {number: as_given(scan, rows) for number, rows in plants.items() if number > 0}
     plot = None
     if sum(tree.stem is not None for tree in found.values()) > 1:
-        plot = outline_of(scan.xyz)
-    trees, pool = list[Tree](), ThreadPoolExecutor(core_count())
-    try:
-        for tree in pool.map(lambda n: _modelled(scan, n, found[n], plot, twig_radius), found):
-            progress(0.5 + 0.5 * len(trees) / len(found), "Modelling the trees")
-            trees.append(tree)
-    finally:
-        pool.shutdown(cancel_futures=True)
+        plot = outline_of(scan.xyz[without_strays(scan.xyz)])
+    trees = list[Tree]()
+    for tree in each(lambda n: _modelled(scan, n, found[n], plot, twig_radius), found):
+        progress(0.5 + 0.5 * len(trees) / len(found), "Modelling the trees")
+        trees.append(tree)
     return Inventory(scan, trees, plot)
 
 

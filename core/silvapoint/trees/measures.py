@@ -16,6 +16,7 @@ TAPER_STEP = 0.5  # metres
 # Standard errors, as shares of the volume: of measured wood, of a stem between or beyond its
 # measured sections, and of branches that follow from the pipe model.
 SEEN_ERROR, HIDDEN_STEM_ERROR, HIDDEN_BRANCH_ERROR = 0.035, 0.25, 0.55
+STAND_ERROR = 0.1  # neighbours hide a tree, and take parts of its crown
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,15 @@ def _crown_base(model: Cylinders, foliage: np.ndarray) -> float:
     return float(crown[layer >= full[gaps[-1] + 1 if len(gaps) else 0], 2].min())
 
 
-def measure(model: Cylinders, top: float, foliage: np.ndarray, crown_area: float) -> Measures:
+def measure(
+    model: Cylinders, top: float, foliage: np.ndarray, crown_area: float, in_stand: bool
+) -> Measures:
     """``top`` is the elevation of the highest point, and ``foliage`` (N, 3) the tree's leaves."""
     volume, stem, foot = model.volume, model.order == 0, model.start[0, 2]
     seen, hidden = volume @ model.seen, volume * (1 - model.seen)
     errors = [
         SEEN_ERROR * seen,
+        STAND_ERROR * volume.sum() * in_stand,
         HIDDEN_STEM_ERROR * hidden[stem].sum(),
         HIDDEN_BRANCH_ERROR * hidden[~stem].sum(),
     ]

@@ -12,7 +12,7 @@ from silvapoint.trees.cylinders import Cylinders
 from silvapoint.trees.inventory import Inventory, Tree
 from silvapoint.trees.measures import stem_profile
 from silvapoint.trees.stems import BREAST_HEIGHT
-from silvapoint.trees.thinning import Thinned
+from silvapoint.trees.thinning import Thinned, without_strays
 
 SEEN, INFERRED, UNASSIGNED = "#0b3d91", "#3fa7f5", "#c8c8c8"
 _PALE = {Component.LEAF: "#bfe3c8", Component.WOOD: "#e0a27c"}
@@ -93,16 +93,16 @@ def portrait(scan: Thinned, tree: Tree, height: int = 520) -> Image.Image:
 def plan(inventory: Inventory, side: int = 900) -> Image.Image:
     """The plot from above in the trees' colours, with each stem's number."""
     xyz, tree_id = inventory.scan.xyz, inventory.tree_ids()
-    rows = np.arange(0, len(xyz), 1 + len(xyz) // 1_500_000)
+    rows = np.flatnonzero(without_strays(xyz))[:: 1 + len(xyz) // 1_500_000]
     rows = rows[np.argsort(xyz[rows, 2] + 1000 * (tree_id[rows] > 0), kind="stable")]
-    extent = xyz[rows, :2].max(axis=0)
+    corner, extent = xyz[rows, :2].min(axis=0), np.ptp(xyz[rows, :2], axis=0)
     zoom = side / max(extent.max(), 1)
     canvas = blank(*extent * zoom)
-    dots(canvas, xyz[rows, :2] * zoom, tree_colours(tree_id[rows]))
+    dots(canvas, (xyz[rows, :2] - corner) * zoom, tree_colours(tree_id[rows]))
     image = Image.fromarray(canvas)
     pen = ImageDraw.Draw(image)
     for tree in inventory.trees:
-        x, y = tree.position[0] * zoom, image.height - tree.position[1] * zoom
+        x, y = (tree.position[:2] - corner) * [zoom, -zoom] + [0, image.height]
         if tree.measures:
             pen.circle((x, y), max(np.nan_to_num(tree.measures.dbh_m) * zoom / 2, 2), "black")
         label = str(tree.tree_id)

@@ -11,8 +11,8 @@ import numpy as np
 
 from silvapoint.labels import Component
 from silvapoint.trees.architecture import Architecture
-from silvapoint.trees.stems import ERROR, RADIUS, SCATTER
 from silvapoint.trees.thinning import SIDES
+from silvapoint.trees.tracks import ERROR, RADIUS, SCATTER
 from silvapoint_models.parallel import kernel
 
 # The constants were set on simulated trees, where the errors change little over a wide range.

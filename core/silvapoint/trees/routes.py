@@ -9,8 +9,9 @@ from scipy.spatial import KDTree
 
 from silvapoint.labels import Component
 from silvapoint.trees.lookup import lookup_of
-from silvapoint.trees.stems import RADIUS, Stem, claim
+from silvapoint.trees.stems import Stem
 from silvapoint.trees.thinning import Thinned, cells
+from silvapoint.trees.tracks import RADIUS, claim
 from silvapoint_models.parallel import kernel
 
 KNOT_SIDES = {Component.WOOD: 0.05, Component.LEAF: 0.16}  # metres
@@ -122,19 +123,25 @@ def _on_stems(
     return number, np.where(owner < 0, -1, owner - firsts[number]), climb
 
 
-def find_routes(scan: Thinned, stems: list[Stem]) -> Routes:
-    """The cheapest way from each knot to one of ``stems``, or to the ground for understorey."""
+def find_routes(scan: Thinned, stems: list[Stem], canopy: float = np.inf) -> Routes:
+    """The cheapest way from each knot to one of ``stems``, or to the ground for understorey.
+
+    Whatever is higher than ``canopy`` metres counts as on one more stem, after the last.
+    """
     xyz, is_wood, knot = _knots(scan)
     stem, section, climb = _on_stems(xyz, stems, scan.height is not None)
     if scan.height is not None:
         low = knot[(scan.height < UNDERSTOREY) & (knot >= 0)]
         climb[low[stem[low] < 0]] = 0.01
+        high = knot[(scan.height > canopy) & (knot >= 0)]
+        high = high[stem[high] < 0]
+        stem[high], climb[high] = len(stems), 3.0
     graph = _links(xyz, is_wood, np.flatnonzero(np.isfinite(climb)))
     graph.data = _costs(xyz, is_wood, climb, graph.indptr, graph.indices)
     cost, previous = (own[:-1] for own in dijkstra(graph, True, len(xyz), True, limit=1e9))
     previous = np.where(np.isfinite(climb) | (previous < 0), -1, previous).astype(np.int64)
     # In a stand, crowns reach in from trees whose stems were not scanned.
     alone = len(stems) == 1 and scan.height is None
-    reach = np.array([np.inf if alone else 2.5 + 25 * own.diameter for own in stems])
+    reach = np.array([np.inf if alone else 2.5 + 25 * own.diameter for own in stems] + [np.inf])
     _spread(stem, previous, np.argsort(cost, kind="stable"), xyz, reach)
     return Routes(xyz, is_wood, stem, previous, section, cost, knot)

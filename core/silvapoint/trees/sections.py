@@ -7,7 +7,7 @@ import numpy as np
 from silvapoint.trees.lookup import Lookup, dot, unit, within
 from silvapoint_models.parallel import kernel
 
-MOST_POINTS = 500
+MOST_POINTS = 250
 FEWEST_POINTS = 7
 INDEPENDENT_POINTS = 40  # more share their errors, such as lumps and registration
 SMOOTHEST = 0.002  # metres of scatter that even the best scan has

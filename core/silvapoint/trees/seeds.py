@@ -19,7 +19,7 @@ from silvapoint.trees.sections import (
 )
 from silvapoint.trees.thinning import Thinned, cells, clumps
 from silvapoint_models.grouping import groups_of
-from silvapoint_models.parallel import kernel
+from silvapoint_models.parallel import each, kernel
 
 SLICE, HIGHEST_SLICE = 0.5, 5.0  # metres
 RING_TRIALS = 300
@@ -72,7 +72,7 @@ def _hidden_ring(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     a, b = (xy[picked] - xy[first, None]).T
     offset = (a * abs(b) ** 2 - b * abs(a) ** 2) / (2j * (a * b.conj()).imag + 1e-9)
     centre, radius = xy[first] + offset, np.clip(abs(offset), 0.02, 0.8)
-    miss = abs(xy[:: 1 + len(xy) // 3000] - centre[:, None]) - radius[:, None]
+    miss = abs(xy[:: 1 + len(xy) // 1000] - centre[:, None]) - radius[:, None]
     on, off = (abs(miss) < 0.015).sum(axis=1), ((abs(miss) > 0.025) & (miss < 0.06)).sum(axis=1)
     best = np.argmax(on - 0.7 * off)
     return np.array([centre[best].real, centre[best].imag, xyz[:, 2].mean()]), UP, radius[best]
@@ -101,25 +101,28 @@ class Seed(NamedTuple):
     blurred: bool
 
 
+def _seeds_in(wood: Lookup, piece: np.ndarray, height: np.ndarray) -> list[Seed]:
+    if np.ptp(piece[:, 2]) < 0.15:
+        return []
+    floor = float(np.median(piece[:, 2] - height))
+    centre, axis, radius = _whole_piece(piece)
+    ring = seed_near(wood, centre, axis, radius, 0.4)
+    seeds = [Seed(ring, floor, False)]
+    if len(piece) > 50 and (ring.purity < 0.85 or ring.cover < 0.5):
+        seeds.append(Seed(seed_near(wood, *_hidden_ring(piece), 0.05), floor, False))
+    if radius < WIDEST_BLURRED:
+        seeds.append(Seed(fit_blurred(wood, guess(piece.mean(axis=0), axis, radius)), floor, True))
+    return seeds
+
+
 def find_seeds(scan: Thinned, wood: Lookup) -> list[Seed]:
     """Sections that may be of stems, the likeliest first and the blurred ones last."""
     xyz, height = _upright_wood(scan)
-    seeds = []
     # Flattened, the points of a sparse stem close up into a ring.
     flattened = np.column_stack([xyz[:, :2], np.floor(height / SLICE) * 10])
-    for rows in groups_of(clumps(flattened, 0.11)):
-        own = xyz[rows]
-        if len(own) < 4 or np.ptp(own[:, 2]) < 0.15:
-            continue
-        floor = float(np.median(own[:, 2] - height[rows]))
-        centre, axis, radius = _whole_piece(own)
-        seeds.append(Seed(ring := seed_near(wood, centre, axis, radius, 0.4), floor, False))
-        if len(own) > 50 and (ring.purity < 0.85 or ring.cover < 0.5):
-            seeds.append(Seed(seed_near(wood, *_hidden_ring(own), 0.05), floor, False))
-        if radius < WIDEST_BLURRED:
-            seeds.append(
-                Seed(fit_blurred(wood, guess(own.mean(axis=0), axis, radius)), floor, True)
-            )
+    pieces = [rows for rows in groups_of(clumps(flattened, 0.11)) if len(rows) >= 4]
+    found = each(lambda rows: _seeds_in(wood, xyz[rows], height[rows]), pieces)
+    seeds = [seed for own in found for seed in own]
 
     def rank(seed: Seed) -> tuple[bool, float]:
         section = seed.section

@@ -10,7 +10,8 @@ import numpy as np
 from silvapoint.trees.lookup import Lookup, dot, length_of, lookup_of, take, unit
 from silvapoint.trees.routes import Routes
 from silvapoint.trees.sections import Section, fit, guess, is_sound, skin, stride
-from silvapoint.trees.stems import RADIUS, Stem, claim, row_of
+from silvapoint.trees.stems import Stem
+from silvapoint.trees.tracks import RADIUS, claim, row_of
 from silvapoint_models.parallel import kernel
 
 SHORTEST_BRANCH, SHORTEST_SPRAY = 0.12, 0.35  # metres: of wood, and of foliage

@@ -10,9 +10,11 @@ from scipy.spatial import KDTree
 from silvapoint.errors import SilvapointError
 from silvapoint.labels import Component
 from silvapoint.terrain import classified_ground
+from silvapoint.terrain.columns import columns_of
 from silvapoint_models.voxels import FINEST_VOXEL, WIDEST, bounds, voxelise
 
 SIDES = {Component.WOOD: 0.01, Component.LEAF: 0.04, Component.GROUND: 0.04}  # metres
+FEWEST_IN_COLUMN = 20
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,13 @@ def clumps(xyz: np.ndarray, gap: float) -> np.ndarray:
     pairs = KDTree(xyz).query_pairs(gap, output_type="ndarray")
     links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(xyz), len(xyz)))
     return connected_components(links, directed=False)[1]
+
+
+def without_strays(xyz: np.ndarray) -> np.ndarray:
+    """Which of ``xyz`` (N, 3) have company in their column, 4 m wide, as strays do not."""
+    column = columns_of(xyz, 4.0).column
+    crowded = np.bincount(column) >= min(FEWEST_IN_COLUMN, np.bincount(column).max())
+    return crowded[column]
 
 
 def thin(xyz: np.ndarray, component: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""Wildfire fuels: classes, loads, and grids for fire models."""

@@ -1,0 +1,94 @@
+"""Write a plot's fuel as tables, rasters and voxels."""
+
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from scipy.io import netcdf_file
+
+from silvapoint.evaluation.pages import render_page
+from silvapoint.fuel.conversions import Conversions
+from silvapoint.fuel.fire_models import write_fds, write_quicfire
+from silvapoint.fuel.legends import parts_of, ramp_of
+from silvapoint.fuel.loads import FOLIAGE, Loads
+from silvapoint.fuel.metrics import Metrics, leaf_area
+from silvapoint.io.text_writer import write_table
+
+
+def _write_rasters(
+    folder: Path,
+    loads: Loads,
+    metrics: Metrics,
+    origin: np.ndarray,
+    scale: np.ndarray,
+    crs: str | None,
+) -> None:
+    """They lie in the cloud's own coordinates, each with the style that QGIS applies."""
+    lattice = loads.lattice
+    _, rows, columns = lattice.shape
+    west, south = lattice.corner + origin[:2]
+    in_metres = np.array([lattice.cell, 0, west, 0, -lattice.cell, south + rows * lattice.cell])
+    layout = {"width": columns, "height": rows, "count": 1, "dtype": "float32", "nodata": np.nan}
+    place = {"crs": crs, "transform": rasterio.Affine(*in_metres / scale[0])}
+    folder.mkdir()
+    with rasterio.Env(GDAL_PAM_ENABLED="NO"):
+        for metric, values in metrics.maps.items():
+            name, unit = parts_of(metric)
+            with rasterio.open(
+                folder / f"{name}.tif", "w", "COG", **layout, **place, compress="DEFLATE"
+            ) as file:
+                file.write(values[::-1].astype(np.float32), 1)
+                file.descriptions, file.units = [metric], [unit]
+            style = render_page("silvapoint.fuel", "raster.qml", stops=ramp_of(metric, values))
+            (folder / f"{name}.qml").write_text(style, encoding="utf-8")
+
+
+def _write_voxels(path: Path, loads: Loads, conversions: Conversions, origin: np.ndarray) -> None:
+    lattice = loads.lattice
+    west, south = lattice.corner + origin[:2]
+    axes = {
+        "height": lattice.heights,
+        "y": south + (np.arange(lattice.shape[1]) + 0.5) * lattice.cell,
+        "x": west + (np.arange(lattice.shape[2]) + 0.5) * lattice.cell,
+    }
+    with netcdf_file(path, "w", version=2) as file:
+
+        def add(
+            name: str, values: np.ndarray, unit: str, along: tuple[str, ...] = tuple(axes)
+        ) -> None:
+            variable = file.createVariable(name, values.dtype, along)
+            variable[:], variable.units = values, unit
+
+        for name, values in axes.items():
+            file.createDimension(name, len(values))
+            add(name, values, "m", (name,))
+        add("terrain", lattice.terrain + origin[2], "m", ("y", "x"))
+        add("observed", loads.observed.astype(np.int8), "1")
+        add(
+            "leaf_area_density",
+            leaf_area(loads, conversions, FOLIAGE) / lattice.voxel_volume,
+            "m2 m-3",
+        )
+        for name, mass in loads.mass.items():
+            add(name, mass / lattice.voxel_volume, "kg m-3")
+
+
+def write_fuel(
+    folder: Path,
+    loads: Loads,
+    metrics: Metrics,
+    conversions: Conversions,
+    origin: np.ndarray,
+    scale: np.ndarray,
+    crs: str | None,
+) -> None:
+    """``origin`` (3,) is the scan's, in metres; its map has ``scale`` (3,) metres per unit."""
+    write_table(folder / "plot.csv", {name: np.array([own]) for name, own in metrics.plot.items()})
+    write_table(folder / "fuels.csv", metrics.classes)
+    write_table(folder / "profile.csv", metrics.profile)
+    _write_rasters(folder / "rasters", loads, metrics, origin, scale, crs)
+    _write_voxels(folder / "voxels.nc", loads, conversions, origin)
+    write_quicfire(
+        folder / "quicfire", loads, metrics.maps["surface_fuel_depth_m"], conversions, origin
+    )
+    write_fds(folder / "fds", loads, conversions, origin)

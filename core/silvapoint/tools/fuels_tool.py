@@ -1,0 +1,380 @@
+"""The ``fuels`` tool."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from silvapoint.errors import SilvapointError
+from silvapoint.evaluation.tables import Table
+from silvapoint.fuel.conversions import Conversions
+from silvapoint.io import Cloud
+from silvapoint.io.files import concerning
+from silvapoint.io.results import protect_folder, results_folder
+from silvapoint.labels import Fuel
+from silvapoint.progress import Progress, portion, silent
+from silvapoint.tools.declaration import TOOLS, Parameter, tool
+from silvapoint.tools.inputs import (
+    Clouds,
+    Device,
+    HeightUnits,
+    PathLike,
+    Units,
+    WoodLeafModel,
+    several,
+)
+from silvapoint.tools.scans import (
+    LabelField,
+    PointFormat,
+    ResultFolder,
+    Scan,
+    ScanReader,
+    each_scan,
+    the_scan,
+)
+
+if TYPE_CHECKING:
+    from silvapoint.fuel.lattice import Lattice
+    from silvapoint.fuel.metrics import Metrics
+
+FILES = ("plot.csv", "fuels.csv", "profile.csv", "voxels.nc", "report.html", "points.*")
+FOLDERS = (
+    "rasters/*.tif",
+    "rasters/*.qml",
+    "quicfire/trees*.dat",
+    "quicfire/topo.dat",
+    "quicfire/grid.txt",
+    "fds/*.bdf",
+    "fds/fuels.fds",
+)
+FARTHEST_SCANNER = 100.0  # metres from the plot
+
+
+@dataclass(frozen=True)
+class PlotFuels:
+    """The fuel of one plot.
+
+    Attributes
+    ----------
+    fuel_class
+        (N,) int8 for each point: 1 ground, 2 stem, 3 branch, 4 canopy foliage, 5 surface foliage,
+        6 shrub wood, 7 coarse debris, 8 fine debris, -1 unusable.
+    metrics
+        Its ``plot``, ``classes`` and ``profile`` are the tables by column, and ``maps`` the
+        rasters, whose first row is the southern one.
+    """
+
+    fuel_class: np.ndarray
+    metrics: "Metrics"
+    notes: list[str]
+    folder: Path | None
+
+    def __str__(self) -> str:
+        from silvapoint.fuel.report import tables_shown
+
+        lines = [f"Warning: {note}" for note in self.notes] + [f"Wrote {self.folder}"] * bool(
+            self.folder
+        )
+        return "\n\n".join(map(str, [*tables_shown(self.metrics), "\n".join(lines)]))
+
+
+@dataclass(frozen=True)
+class ScansOfFuel:
+    """The columns of plot.csv for each file."""
+
+    plots: dict[Path, dict[str, np.ndarray]]
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{file}: canopy base height {own['canopy_base_height_m'][0]:.1f} m, bulk density "
+            f"{own['canopy_bulk_density_kg_m3'][0]:.3f} kg/m³"
+            for file, own in self.plots.items()
+        )
+
+
+def _conversions_used(conversions: Conversions) -> Table:
+    values = asdict(conversions)
+    rows = [
+        [
+            own.label,
+            f"{values[own.name]:g} {own.unit}",
+            "given" if values[own.name] != own.default else "default",
+            own.help,
+        ]
+        for own in TOOLS["fuels"].parameters
+        if own.name in values
+    ]
+    return Table("Conversions and inputs", ["Parameter", "Value", "Source", "Meaning"], rows)
+
+
+def _flux(
+    scan: Scan, given: tuple[np.ndarray, np.ndarray] | None, lattice: "Lattice", notes: list[str]
+) -> np.ndarray | None:
+    """The beams per square metre in each voxel, if the scanner positions allow that."""
+    from silvapoint.fuel.rays import Returns
+    from silvapoint.fuel.scanners import scans_of
+
+    own = scan.cloud.scanners
+    # An E57 file of merged scans gives them all the same position.
+    if given is None and (own is None or len(np.unique(own, axis=0)) < len(own)):
+        return None
+    numbers, positions = given or (np.arange(len(np.asarray(own))) + 1, np.asarray(own))
+    positions = positions * scan.scale
+    low, high = scan.thinned.origin, scan.thinned.origin + scan.thinned.xyz.max(axis=0)
+    if (away := np.maximum(low - positions, positions - high).max(axis=1).min()) > FARTHEST_SCANNER:
+        if given is None:
+            return None
+        raise SilvapointError(
+            f"The nearest scanner position is {away:,.0f} m from the points. Give positions in the "
+            "cloud's coordinates."
+        )
+    returns = Returns(positions - scan.thinned.origin)
+    for cloud, cell in scan.pieces():
+        usable = cell >= 0
+        returns.add(
+            cloud.xyz[usable] * scan.scale - scan.thinned.origin, scans_of(cloud, numbers)[usable]
+        )
+    flux = returns.flux(lattice)
+    if flux is None:
+        notes.append(
+            "The scanner positions were not used, since the scans are tilted, cut away from their "
+            "positions or thinned by a grid."
+        )
+    return flux
+
+
+@dataclass(frozen=True)
+class _Job:
+    reader: ScanReader
+    cell_size: float
+    layer_height: float
+    scanners: Path | None
+    conversions: Conversions
+
+    def _scanner_table(self, file: Path | None) -> Path | None:
+        if self.scanners and self.scanners.is_dir() and file:
+            return self.scanners / f"{file.stem}_scanners.csv"
+        return self.scanners
+
+    def run(self, source: Path | Cloud, folder: Path | None, progress: Progress) -> PlotFuels:
+        from silvapoint.fuel.classes import classify
+        from silvapoint.fuel.lattice import lattice_of, on_stem_feet
+        from silvapoint.fuel.loads import find_loads
+        from silvapoint.fuel.metrics import measure_fuel
+        from silvapoint.fuel.scanners import read_scanners
+        from silvapoint.trees.stems import find_stems
+
+        file = source if isinstance(source, Path) else None
+        table, notes = self._scanner_table(file), []
+        given = read_scanners(table) if table else None
+        if folder:
+            protect_folder(folder, FILES + FOLDERS, filter(None, [file, table]))
+        scan = self.reader.read(source, folder is not None, portion(progress, 0, 0.5))
+        with concerning(file):
+            progress(0.5, "Finding the stems")
+            thinned, stems = scan.thinned, find_stems(scan.thinned)
+            if thinned.height is None:
+                thinned = on_stem_feet(thinned, stems)
+                notes.append(
+                    "There is no ground, so heights count from the feet of the stems, and the "
+                    "surface fuel is unobserved."
+                )
+            lattice = lattice_of(thinned, self.cell_size, self.layer_height)
+            classes = classify(thinned, stems, portion(progress, 0.55, 0.75))
+            progress(0.75, "Measuring the fuel")
+            flux = _flux(scan, given, lattice, notes)
+        loads = find_loads(thinned, scan.counts(), classes, lattice, flux, self.conversions)
+        metrics = measure_fuel(thinned, classes.fuel, loads, self.conversions)
+        if not self.conversions.litter_load:
+            notes.append(
+                "Lidar cannot weigh litter. Set 'litter_load' before running a fire model."
+            )
+        if folder:
+            from silvapoint.fuel.export import write_fuel
+            from silvapoint.fuel.report import render_report
+
+            progress(0.85, "Writing")
+            used, name = _conversions_used(self.conversions), file.name if file else "a scan"
+            page = render_report(
+                name,
+                thinned,
+                classes.fuel,
+                loads.voxel >= 0,
+                metrics,
+                used,
+                notes,
+                flux is not None,
+            )
+            with results_folder(folder, {}) as scratch:
+                place = (thinned.origin, scan.scale, scan.cloud.frame.wkt)
+                write_fuel(scratch, loads, metrics, self.conversions, *place)
+                (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
+                points = scratch / self.reader.points_name(scan.cloud)
+                scan.write(points, {"fuel_class": (classes.fuel, Fuel.UNUSABLE)})
+        progress(1, "Done")
+        return PlotFuels(scan.per_point(classes.fuel, Fuel.UNUSABLE), metrics, notes, folder)
+
+
+def _number(
+    label: str, help: str, unit: str, low: float, high: float, advanced: bool = False
+) -> Parameter:
+    return Parameter("number", label, help, unit, (low, high), advanced=advanced)
+
+
+@tool("Map wildfire fuels")
+def fuels(
+    inputs: Annotated[
+        Clouds, Parameter("clouds", "Point clouds", "Scans of plots: files or folders.")
+    ],
+    output: ResultFolder = None,
+    *,
+    cell_size: Annotated[
+        float, _number("Cell size", "Of the rasters and voxels.", "m", 0.1, 30)
+    ] = 1.0,
+    layer_height: Annotated[float, _number("Layer height", "Of the voxels.", "m", 0.1, 2)] = 0.5,
+    scanners: Annotated[
+        PathLike | None,
+        Parameter(
+            "file",
+            "Scanner positions",
+            "A CSV table of scan_id, x, y and z, or a folder with NAME_scanners.csv for each scan. "
+            "E57 files have their own.",
+            suffix=".csv",
+        ),
+    ] = None,
+    leaf_mass: Annotated[
+        float,
+        _number(
+            "Leaf mass",
+            "Dry mass per one-sided area. The default lies between deciduous trees, near 0.07, and "
+            "conifers, over 0.2 (Poorter et al. 2009).",
+            "kg/m²",
+            0.005,
+            2,
+        ),
+    ] = 0.15,
+    litter_load: Annotated[
+        float, _number("Litter load", "Dry litter, from the field or a fuel model.", "kg/m²", 0, 20)
+    ] = 0.0,
+    live_moisture: Annotated[
+        float,
+        _number(
+            "Live moisture",
+            "Of foliage and living wood, by dry mass (Scott and Reinhardt 2001).",
+            "%",
+            0,
+            400,
+        ),
+    ] = 100.0,
+    dead_moisture: Annotated[
+        float,
+        _number(
+            "Dead moisture",
+            "Of litter and debris. The default is the low scenario of Scott and Burgan (2005).",
+            "%",
+            0,
+            100,
+        ),
+    ] = 6.0,
+    units: Units = "auto",
+    z_units: HeightUnits = "auto",
+    clumping: Annotated[
+        float,
+        _number(
+            "Clumping",
+            "Share of the leaf area that its own shoot does not hide. The default was fitted on "
+            "simulated plots, and is near that of conifers (Chen et al. 2005).",
+            "",
+            0.1,
+            1,
+            True,
+        ),
+    ] = 0.5,
+    twig_mass: Annotated[
+        float,
+        _number(
+            "Twig mass",
+            "Twigs under 6 mm per mass of canopy foliage. The default is within the range of "
+            "western conifers (Brown 1978).",
+            "kg/kg",
+            0,
+            5,
+            True,
+        ),
+    ] = 0.4,
+    wood_density: Annotated[
+        float,
+        _number("Wood density", "Dry mass per volume (Rothermel 1972).", "kg/m³", 50, 1500, True),
+    ] = 513.0,
+    stick_diameter: Annotated[
+        float,
+        _number(
+            "Stick diameter",
+            "Of branches, shrub wood and fine debris. By default 10-hour fuel's (Brown 1974).",
+            "m",
+            0.001,
+            0.076,
+            True,
+        ),
+    ] = 0.014,
+    leaf_surface: Annotated[
+        float,
+        _number(
+            "Leaf surface",
+            "Surface over volume of foliage and litter. The default is QUIC-Fire's.",
+            "1/m",
+            100,
+            20_000,
+            True,
+        ),
+    ] = 4000.0,
+    litter_depth: Annotated[
+        float,
+        _number(
+            "Litter depth",
+            "The least depth of a fuel bed. The default is that of timber litter (Anderson 1982).",
+            "m",
+            0.005,
+            1,
+            True,
+        ),
+    ] = 0.06,
+    label_field: LabelField = "component",
+    point_format: PointFormat = "laz",
+    model: WoodLeafModel = "default",
+    device: Device = "auto",
+    progress: Progress = silent,
+) -> PlotFuels | ScansOfFuel:
+    """Give each point of a plot its fuel class, measure the canopy and surface fuel, and write
+    grids for QUIC-Fire and FDS. The scan is segmented first if it has no labels.
+
+    ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives ``PlotFuels``; a folder
+    or several files give ``ScansOfFuel``.
+    """
+    conversions = Conversions(
+        leaf_mass=leaf_mass,
+        clumping=clumping,
+        twig_mass=twig_mass,
+        wood_density=wood_density,
+        stick_diameter=stick_diameter,
+        leaf_surface=leaf_surface,
+        litter_load=litter_load,
+        litter_depth=litter_depth,
+        live_moisture=live_moisture,
+        dead_moisture=dead_moisture,
+    )
+    reader = ScanReader.of(model, device, (units, z_units), label_field, point_format)
+    job = _Job(
+        reader, cell_size, layer_height, None if scanners is None else Path(scanners), conversions
+    )
+    if not several(inputs):
+        return job.run(the_scan(inputs), None if output is None else Path(output), progress)
+    if job.scanners and not job.scanners.is_dir():
+        raise SilvapointError("For several scans, give 'scanners' a folder of NAME_scanners.csv.")
+
+    def row(source: Path | Cloud, folder: Path | None, share: Progress) -> dict[str, np.ndarray]:
+        plot = job.run(source, folder, share).metrics.plot
+        return {name: np.array([value]) for name, value in plot.items()}
+
+    return ScansOfFuel(each_scan(inputs, output, "plots.csv", row, progress))
