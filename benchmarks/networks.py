@@ -17,8 +17,8 @@ from measure import data_folder
 import silvapoint
 from silvapoint.learning.examples import simulated_examples
 from silvapoint.learning.model_file import new_model, save_model, with_new_head
-from silvapoint.learning.recipe import default_sources
 from silvapoint.learning.training import Schedule, habits_of, train
+from silvapoint.woodleaf.recipe import default_sources
 
 
 def trained(model, sources, minutes, seed):

@@ -111,7 +111,7 @@ def test_simulated_examples_repeat_from_their_seed():
 
 
 def test_the_recipe_writes_a_model_that_says_how_it_was_made(tmp_path, monkeypatch):
-    from silvapoint.learning.recipe import main
+    from silvapoint.woodleaf.recipe import main
 
     monkeypatch.delenv("SILVAPOINT_DATA", raising=False)
     output = tmp_path / "m.safetensors"

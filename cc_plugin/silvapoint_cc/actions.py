@@ -16,6 +16,7 @@ from .qt import binding
 
 _SPLIT = "Split into wood, leaf and ground clouds"
 _OF_ONE_PLOT = ("measured", "plot_area", "scanners")
+_SPLIT_FUELS = "Split into fuel classes"
 _FINE_TUNE = "Fine-tune on corrections"
 
 
@@ -66,12 +67,12 @@ def separate() -> None:
         window.log(jobs.separate(selection, options, engine, monitor))
 
 
-def split() -> None:
+def _split(title: str, by: str, divide: Callable[..., dict[str, pycc.ccPointCloud]]) -> None:
     selection = window.selected_clouds()
-    with window.waiting(_SPLIT) as monitor:
-        pieces = [jobs.split(cloud, monitor) for cloud in selection]
+    with window.waiting(title) as monitor:
+        pieces = [divide(cloud, monitor) for cloud in selection]
     for cloud, parts in zip(selection, pieces):
-        window.add_group(f"{cloud.getName()} - components", [[part] for part in parts.values()])
+        window.add_group(f"{cloud.getName()} - {by}", [[part] for part in parts.values()])
         cloud.setEnabled(False)  # or it would cover its parts
     window.refresh()
 
@@ -101,6 +102,10 @@ def _add_trees(cloud: pycc.ccPointCloud, *arguments: Any) -> str:
     window.add_group(f"{cloud.getName()} - trees", entities)
     cloud.setEnabled(False)
     return summary
+
+
+def _add_fuels(cloud: pycc.ccPointCloud, options: dict[str, Any], *arguments: Any) -> str:
+    return jobs.into_folder("fuels", cloud, options, {"fuel_class": "fuel_class"}, *arguments)
 
 
 def _likely_truth(cloud: pycc.ccPointCloud, fields: Sequence[str], predicted: str) -> str:
@@ -170,8 +175,10 @@ def fine_tune() -> None:
 # Name, action and icon.
 MENU = [
     (TOOLS["segment"]["label"], separate, "separate"),
-    (_SPLIT, split, "split"),
+    (_SPLIT, lambda: _split(_SPLIT, "components", jobs.split), "split"),
     (TOOLS["qsm"]["label"], lambda: _with_folders("qsm", _add_trees), "trees"),
+    (TOOLS["fuels"]["label"], lambda: _with_folders("fuels", _add_fuels), "fuels"),
+    (_SPLIT_FUELS, lambda: _split(_SPLIT_FUELS, "fuels", jobs.split_fuels), "split"),
     ("Evaluate against a scalar field", evaluate, "evaluate"),
     ("Show uncertain points", _for_each(corrections.show_uncertainty), "uncertain"),
     ("Mark as wood", _for_each(lambda cloud: corrections.mark(cloud, 1)), "wood"),

@@ -17,7 +17,11 @@ FOLDER = Path(__file__).resolve().parent
 WHEEL = FOLDER / f"silvapoint-{bridge.VERSION}-py3-none-any.whl"
 TOOLS: dict[str, Any] = json.loads((FOLDER / "tools.json").read_bytes())
 # Results go onto the selected clouds, so these have no meaning here.
-_HIDDEN = {"segment": ("output", "output_format", "display_copy"), "qsm": ("point_format",)}
+_HIDDEN = {
+    "segment": ("output", "output_format", "display_copy"),
+    "qsm": ("point_format",),
+    "fuels": ("point_format",),
+}
 _SHOWN = {"train": ("minutes", "from_", "units", "device")}
 
 

@@ -18,6 +18,17 @@ from .bundle import TOOLS, bridge
 _RESULTS = {"component": "component", "wood_prob": "wood_prob", "height_above_ground": ""}
 _MARKS = ("classification", "withheld", "withheld_flag")
 _PARTS = {"wood": 1, "leaf": 0, "ground": 2, "unusable": -1}
+_FUELS = {
+    "ground": 1,
+    "stem": 2,
+    "branch": 3,
+    "canopy foliage": 4,
+    "surface foliage": 5,
+    "shrub wood": 6,
+    "coarse debris": 7,
+    "fine debris": 8,
+    "unusable": -1,
+}
 
 
 def _plain(name: str) -> str:
@@ -129,7 +140,7 @@ def into_folder(
     """Run a tool that fills the folder ``options["output"]``, and add ``results`` to ``cloud``."""
     named = [options.get(name) or "" for name in ("label_field", "tree_field")]
     with exchanging(engine, monitor) as exchange:
-        exchange.send(cloud, [*_MARKS, "scan_id", *named, *results])
+        exchange.send(cloud, [*_MARKS, "wood_prob", "scan_id", "point_source_id", *named, *results])
         given = {"inputs": exchange.files, "point_format": "npy"}
         summary = exchange.run(tool, {**options, **given})
     points = Path(options["output"], "points.npy")
@@ -159,23 +170,39 @@ def label_field(cloud: pycc.ccPointCloud) -> str:
     return displayed if displayed and displayed in found else found[0]
 
 
-def split(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.ccPointCloud]:
-    """New clouds by component name. Together they hold every point."""
-    name = label_field(cloud)
-    component = np.nan_to_num(clouds.read_field(cloud, name), nan=-1)
-    if not np.isin(component, list(_PARTS.values())).all():
+def _split_by(
+    cloud: pycc.ccPointCloud, name: str, codes: dict[str, int], monitor: bridge.Monitor
+) -> dict[str, pycc.ccPointCloud]:
+    labels = np.nan_to_num(clouds.read_field(cloud, name), nan=-1)
+    if not np.isin(labels, list(codes.values())).all():
+        listed = ", ".join(f"{code} {kind}" for kind, code in codes.items())
         raise bridge.EngineError(
-            f"The field '{name}' of '{cloud.getName()}' has values other than 0 leaf, 1 wood, "
-            "2 ground and -1 unusable."
+            f"The field '{name}' of '{cloud.getName()}' has values other than {listed}."
         )
     parts = {}
-    for number, (kind, code) in enumerate(_PARTS.items()):
-        monitor.report(number / len(_PARTS), f"{cloud.getName()}: {kind}")
-        if (component == code).any():
-            parts[kind] = clouds.part_of(cloud, component == code, monitor)
+    for number, (kind, code) in enumerate(codes.items()):
+        monitor.report(number / len(codes), f"{cloud.getName()}: {kind}")
+        if (labels == code).any():
+            parts[kind] = clouds.part_of(cloud, labels == code, monitor)
             parts[kind].setName(f"{cloud.getName()} - {kind}")
             clouds.show_field(parts[kind], name)
     return parts
+
+
+def split(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.ccPointCloud]:
+    """New clouds by component name. Together they hold every point."""
+    return _split_by(cloud, label_field(cloud), _PARTS, monitor)
+
+
+def split_fuels(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.ccPointCloud]:
+    """The same by fuel class."""
+    found = [name for name in clouds.field_names(cloud) if _plain(name) == "fuel_class"]
+    if not found:
+        raise bridge.EngineError(
+            f"The cloud '{cloud.getName()}' has no fuel classes yet. "
+            f"Run '{TOOLS['fuels']['label']}' on it first."
+        )
+    return _split_by(cloud, found[0], _FUELS, monitor)
 
 
 def evaluate(

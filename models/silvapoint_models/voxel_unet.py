@@ -37,9 +37,9 @@ class Operators(Protocol):
 class Layout:
     """Channels, and blocks on the way up and on the way down, per level from the finest."""
 
-    widths: tuple[int, ...] = (16, 32, 48, 64, 96, 96)
-    encoder: tuple[int, ...] = (1, 1, 2, 2, 2, 2)
-    decoder: tuple[int, ...] = (0, 1, 1, 1, 1, 0)
+    widths: tuple[int, ...] = (16, 32, 48, 64, 96, 96, 96)
+    encoder: tuple[int, ...] = (1, 1, 2, 2, 2, 2, 2)
+    decoder: tuple[int, ...] = (0, 1, 1, 1, 1, 1, 0)
 
     @property
     def depth(self) -> int:

@@ -173,8 +173,9 @@ class ToolAlgorithm(_Algorithm):
             outputs.show(context, path, self.details[key])
         inside = [file for pattern in self.entry.shown for file in sorted(path.glob(pattern))]
         for file in [path] if path.name.endswith(outputs.COPC) else inside[: outputs.MOST_LOADED]:
-            of_several = self.entry.name and file.parent.parent == path
-            outputs.show_file(context, file, key, f"{file.parent.name} " if of_several else "")
+            of_several = file != path and self.entry.shown[0].startswith("*/")
+            prefix = f"{file.relative_to(path).parts[0]} " if of_several else ""
+            outputs.show_file(context, file, key, prefix)
 
 
 class SetUpEngine(_Algorithm):

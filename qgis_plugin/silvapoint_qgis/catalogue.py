@@ -47,6 +47,7 @@ def entries() -> list[Entry]:
         },
     }
     maps = ("crowns.gpkg", "trees.gpkg")
+    rasters = tuple(f"rasters/{name}*.tif" for name in ("terrain", "surface", "ladder", "canopy"))
     special = [
         Entry("species_example", SET_UP, shown=("imagery/*.tif", "*_training.gpkg")),
         Entry("species_dataset", SPECIES, shown=("metadata/*.gpkg",)),
@@ -57,7 +58,7 @@ def entries() -> list[Entry]:
             TERRESTRIAL,
             "qsmfolder",
             "Measure trees in a folder",
-            {"inputs": scans["inputs"]},
+            {"inputs": scans["inputs"], "measured": None},
             ("*/trees.gpkg",),
         ),
         Entry(
@@ -67,6 +68,15 @@ def entries() -> list[Entry]:
             "Separate wood and leaves in a folder",
             scans,
             ("*.copc.laz",),
+        ),
+        Entry("fuels", TERRESTRIAL, changes={"inputs": one_scan["inputs"]}, shown=rasters),
+        Entry(
+            "fuels",
+            TERRESTRIAL,
+            "fuelsfolder",
+            "Map wildfire fuels in a folder",
+            {"inputs": scans["inputs"], "scanners": {"kind": "folder"}},
+            ("*/rasters/canopy_bulk_density.tif",),
         ),
     ]
     plain = [tool for tool in TOOLS if tool not in {"simulate", *(own.tool for own in special)}]

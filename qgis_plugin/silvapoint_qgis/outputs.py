@@ -74,7 +74,7 @@ def _show_classes(layer: Any) -> None:
 class _Styler(core.QgsProcessingLayerPostProcessorInterface):
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
         if isinstance(layer, core.QgsRasterLayer):
-            _show_classes(layer)
+            _show_classes(layer)  # other rasters open with the style beside them
         else:
             layer.loadDefaultStyle()
         layer.triggerRepaint()

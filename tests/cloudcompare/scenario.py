@@ -244,6 +244,15 @@ def measure(cloud):
     cloud.setEnabled(True)
 
 
+def map_fuels(cloud):
+    seen["fuels"] = use("Map wildfire fuels", pictured("fuels", "OK"), pictured("loads", "Close"))
+    seen["shown fuel"] = fields(cloud)[cloud.getCurrentDisplayedScalarFieldIndex()]
+    screenshot("fuel classes")
+    seen["split fuels"] = use("Split into fuel classes")
+    seen["fuel parts"] = {own.getName(): own.size() for own in last_group()[1]}
+    np.save(FOLDER / "fuel_class.npy", values(cloud, "fuel_class"))
+
+
 def play():
     main_window().setGeometry(0, 0, 1280, 800)
     seen["nothing selected"] = use(SEPARATE, "OK")
@@ -293,6 +302,7 @@ def play():
     group.setEnabled(False)
     select(cloud)
     measure(cloud)
+    map_fuels(cloud)
     seen["imported"] = sorted({"torch", "numba", "silvapoint"} & set(sys.modules))
 
 

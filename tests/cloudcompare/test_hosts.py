@@ -61,6 +61,9 @@ def test_the_scenario(host, built, plot, tmp_path, command):
     assert len(seen["meshes"]) > 2 and "Basal area" in seen["qsm"]["dialogs"][1]
     assert all(faces > 100 and shift == seen["shift"] for faces, shift in seen["meshes"])
     assert seen["trees"] == {f"tree {n}": [n] for n in range(1, len(seen["trees"]) + 1)}
+    fuel = np.load(tmp_path / "fuel_class.npy")
+    assert seen["shown fuel"] == "fuel_class" and sum(seen["fuel parts"].values()) == len(xyz)
+    assert seen["fuel parts"]["forêt plot - stem"] == np.sum(fuel == 2) > 1000
     assert seen["shift"][1] < -5e6 and seen["imported"] == []
 
 

@@ -160,6 +160,14 @@ def test_qsm_on_a_scan_and_a_folder(qgis, expected, out):
         assert np.array_equal(gpd.read_file(out / folder / "trees.gpkg")["volume_m3"], volume)
 
 
+def test_the_model_maps_the_fuels_of_a_folder(qgis, expected, out):
+    results = {"fuels:Fuel maps": out / "fuels"}
+    qgis.run("Fuels of a folder of plots", results, INPUT=expected / "scans", LITTER_LOAD=0.5)
+    silvapoint.fuels(expected / "scans/tree 1.laz", out / "expected", litter_load=0.5)
+    grids = (out / folder / "quicfire/treesrhof.dat" for folder in ("fuels/tree 1", "expected"))
+    assert len({path.read_bytes() for path in grids}) == 1 and (out / "fuels/plots.csv").exists()
+
+
 def test_pretrain_train_and_benchmark(qgis, tree, expected, out):
     scans = {"INPUT_FOLDER": expected / "scans", "STEPS": 2, "BATCH_POINTS": 1000}
     encoder = qgis.run("pretrain", scans, OUTPUT=out / "e.safetensors")["OUTPUT"]

@@ -1,4 +1,4 @@
-"""Score wood-leaf labels per file, per group and by height."""
+"""Score labels per file, per group and by height."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from statistics import stdev
 import numpy as np
 
 from silvapoint.evaluation.metrics import Scores, confusion_matrix, mean_of, score
-from silvapoint.labels import Component
+from silvapoint.labels import COMPONENT_COLOURS, FUEL_COLOURS, Component, Fuel
 
 HEIGHT_BANDS = 10
 DRAWN_POINTS = 80_000
@@ -74,8 +74,11 @@ def headline(scores: Scores) -> dict[str, float | None]:
     }
 
 
-def class_names(count: int) -> list[str]:
-    return [Component(code).name.lower() for code in range(count)]
+def class_colours(count: int) -> dict[str, str]:
+    """The classes in their order: leaf, wood and perhaps ground, or else the fuel classes."""
+    if count > len(Component) - 1:
+        return {kind.name.lower(): FUEL_COLOURS[kind] for kind in Fuel if kind > 0}
+    return {kind.name.lower(): COMPONENT_COLOURS[kind] for kind in map(Component, range(count))}
 
 
 def recode(values: np.ndarray, codes: Sequence[Sequence[float]]) -> np.ndarray:
@@ -132,7 +135,7 @@ def _breakdown(members: Mapping[str, list[Comparison]], names: list[str]) -> Bre
 def summarise(files: Sequence[Comparison], groups: Mapping[str, Sequence[str]]) -> Evaluation:
     """``groups`` gives, for each way of grouping, the group of each of ``files``."""
     counts = np.sum([file.counts for file in files], axis=0)
-    names = class_names(counts.shape[1])
+    names = list(class_colours(counts.shape[1]))
     grouped = {}
     for kind, labels in groups.items():
         members = defaultdict(list)

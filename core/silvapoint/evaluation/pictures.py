@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from silvapoint.evaluation.comparison import Evaluation, Sample, headline
+from silvapoint.evaluation.comparison import Evaluation, Sample, class_colours, headline
 from silvapoint.labels import COMPONENT_COLOURS, Component
 
 MOST_DRAWN = 400_000
@@ -61,14 +61,20 @@ def labelled_view(xyz: np.ndarray, component: np.ndarray, title: str) -> Figure:
     return figure
 
 
-def error_view(sample: Sample) -> Figure:
+def error_view(sample: Sample, classes: int) -> Figure:
     """The truth, the prediction and their differences, side by side."""
     figure = Figure((12, 7))
     panels = figure.subplots(1, 3, sharey=True)
     truth, predicted = sample.truth, sample.predicted
-    _components(panels[0], sample.xyz, truth)
-    _components(panels[1], sample.xyz, predicted)
-    swapped = [(truth == a) & (predicted == b) for a, b in ((0, 1), (1, 0))]
+    of_fuel = classes >= len(Component)
+    for axes, labels in zip(panels, (truth, predicted), strict=False):
+        if of_fuel:
+            _side_view(
+                axes, sample.xyz, labels + 1, {"unusable": "#b0b0b0"} | class_colours(classes)
+            )
+        else:
+            _components(axes, sample.xyz, labels)
+    swapped = [(truth == a) & (predicted == b) & (not of_fuel) for a, b in ((0, 1), (1, 0))]
     _side_view(
         panels[2], sample.xyz, np.select([truth == predicted, *swapped], [0, 1, 2], 3), _ERRORS
     )
@@ -84,7 +90,7 @@ def accuracy_charts(evaluation: Evaluation) -> Figure:
     by_height, by_file = figure.subplots(1, 2)
     bands, files = evaluation.by_height, evaluation.files.scores
     for row, name in enumerate(evaluation.classes):
-        colour = COMPONENT_COLOURS[Component[name.upper()]]
+        colour = class_colours(len(evaluation.classes))[name]
         in_bands, in_files = (
             100 * np.array([headline(own)[f"{name}_iou"] for own in scores.values()], float)
             for scores in (bands, files)

@@ -27,5 +27,7 @@ def render_report(evaluation: Evaluation, files: Sequence[Comparison], truth: st
         truth=truth,
         tables=tables_of(evaluation),
         charts=embedded(accuracy_charts(evaluation)),
-        views={file.name: embedded(error_view(file.sample)) for file in worst},
+        views={
+            file.name: embedded(error_view(file.sample, len(evaluation.classes))) for file in worst
+        },
     )

@@ -35,7 +35,10 @@ def percent(shares: Iterable[float | None]) -> list[str]:
 
 
 def _headings(figures: Iterable[str]) -> list[str]:
-    return [_HEADINGS.get(f) or f.capitalize().replace("_iou", " IoU") for f in figures]
+    return [
+        _HEADINGS.get(f) or f.capitalize().replace("_iou", " IoU").replace("_", " ")
+        for f in figures
+    ]
 
 
 def _cells(figures: Mapping[str, float | None]) -> list[str]:
@@ -69,7 +72,7 @@ def tables_of(evaluation: Evaluation) -> list[Table]:
         *(_breakdown_table(kind, own) for kind, own in evaluation.groups.items()),
         Table(
             "Per class, all points (%)",
-            ["Class", "Points", *_headings(per_class["wood"])],
+            ["Class", "Points", *_headings(per_class[evaluation.classes[0]])],
             [[name, f"{points[name]:,}", *_cells(figures)] for name, figures in per_class.items()],
         ),
         Table(

@@ -15,6 +15,13 @@ from silvapoint.trees.tracks import RADIUS
 
 FOLIAGE = (Fuel.CANOPY_FOLIAGE, Fuel.SURFACE_FOLIAGE)
 THIN_WOOD = (Fuel.BRANCH, Fuel.SHRUB_WOOD, Fuel.FINE_DEBRIS)
+EITHER = {
+    **dict.fromkeys((Fuel.CANOPY_FOLIAGE, Fuel.BRANCH), (Fuel.CANOPY_FOLIAGE, Fuel.BRANCH)),
+    **dict.fromkeys(
+        (Fuel.SURFACE_FOLIAGE, Fuel.SHRUB_WOOD), (Fuel.SURFACE_FOLIAGE, Fuel.SHRUB_WOOD)
+    ),
+    Fuel.FINE_DEBRIS: (Fuel.SURFACE_FOLIAGE, Fuel.FINE_DEBRIS),
+}
 FEWEST_BEAMS = 10.0  # per square metre, for a voxel to count as observed
 SURFACE = 0.5  # metres within which a return shows that the floor of a column was seen
 TOP_LENGTH = 120  # radii: how far a stem is taken to go on from where it was lost
@@ -63,12 +70,13 @@ def _volume(lattice: Lattice, tracks: list[np.ndarray], thinnest: float) -> np.n
 def find_loads(
     scan: Thinned,
     returns: np.ndarray,
+    wood_share: np.ndarray,
     classes: Classes,
     lattice: Lattice,
     flux: np.ndarray | None,
     conversions: Conversions,
 ) -> Loads:
-    """``returns`` (M,) counts each cell's points. ``flux`` is the beams per m² in each voxel."""
+    """``returns`` and ``wood_share`` (M,) describe the cells, ``flux`` the voxels' beams per m²."""
     fuel, voxel = classes.fuel, lattice.voxel_of(scan.xyz, scan.height)
     thin = np.flatnonzero(np.isin(fuel, FOLIAGE + THIN_WOOD) & (voxel >= 0))
     weight = np.zeros(len(scan), np.float32)
@@ -81,11 +89,13 @@ def find_loads(
         observed = flux >= FEWEST_BEAMS
         weight[thin] = returns[thin] / np.maximum(flux.ravel()[voxel[thin]], FEWEST_BEAMS)
     observed &= lattice.inside
-    area = {
-        kind: _filled(lattice, observed, lattice.total(voxel[own], weight[own]))
-        for kind in FOLIAGE + THIN_WOOD
-        for own in [thin[fuel[thin] == kind]]
-    }
+    # A doubtful point counts in part as each, so that the sums hold where the labels waver.
+    area = {kind: np.zeros(lattice.shape, np.float32) for kind in FOLIAGE + THIN_WOOD}
+    for kind, (as_leaf, as_wood) in EITHER.items():
+        own = thin[fuel[thin] == kind]
+        area[as_leaf] += lattice.total(voxel[own], weight[own] * (1 - wood_share[own]))
+        area[as_wood] += lattice.total(voxel[own], weight[own] * wood_share[own])
+    area = {kind: _filled(lattice, observed, own) for kind, own in area.items()}
     logs = _volume(lattice, classes.logs, COARSE_DIAMETER)
     stems = _volume(lattice, [_with_top(track, lattice) for track in classes.stems], 0)
     mass = {Fuel.STEM: stems * conversions.wood_density}

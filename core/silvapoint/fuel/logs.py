@@ -60,9 +60,11 @@ def _is_log(track: np.ndarray) -> bool:
     """Whether it is long and straight, or else as smooth as only a stump or a short log is."""
     fitted = track[np.isfinite(track[:, ERROR])]
     radius, error, scatter, cover, purity = np.median(fitted[:, RADIUS:], axis=0)
-    if np.ptp(track[:, 2]) > 0.7 * steps_of(track).sum() and radius < THINNEST_STUMP:
+    upright = np.ptp(track[:, 2]) > 0.7 * steps_of(track).sum()
+    if upright and radius < THINNEST_STUMP:
         return False  # a sapling
-    if error < 0.03 and scatter < 0.004 + 0.03 * radius and cover > 0.35 and purity > 0.93:
+    smooth = error < 0.03 and scatter < 0.004 + 0.03 * radius and purity > 0.93
+    if smooth and cover > 0.4 and (upright or len(fitted) > 2):
         return True
     return clean_bark(track) >= max(LEAST_BARK, BARK_PER_ZIGZAG * zigzag(track))
 

@@ -13,8 +13,8 @@ from silvapoint_models.voxels import FINEST_VOXEL, voxelise
 
 # Points that thinning may leave of a whole cloud. Bare crowns keep more: once they are sparse,
 # nothing tells them from foliage, and foliage is the likelier of the two.
-SPARSEST_IN_LEAF, SPARSEST_BARE = 4000, 35_000
-CROP_VOXELS = (2500, 12_000)
+SPARSEST_IN_LEAF, SPARSEST_BARE = 2500, 35_000
+CROP_VOXELS = (4000, 20_000)
 
 
 @dataclass(frozen=True)

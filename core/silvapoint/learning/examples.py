@@ -1,17 +1,20 @@
 """Labelled clouds to learn from, and the simulated ones in particular."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from silvapoint.io.files import whole_file
-from silvapoint.labels import Component
+from silvapoint.labels import Component, Fuel
 from silvapoint.progress import Progress, silent
 from silvapoint.simulation import stands
 from silvapoint.simulation.forms import FORM_GROUPS
 from silvapoint.simulation.scanner import Returns, Scanner, pilot_scan, scan
+from silvapoint.simulation.shapes import Scene, make_rods
 from silvapoint_models.parallel import each
+from silvapoint_models.voxels import voxelise
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,13 @@ class Example:
     kind: str = ""  # of an object that is no tree
 
 
-def _scan_about(rng: np.random.Generator, stand: stands.Stand, points: float) -> Returns:
+def _scan_about(
+    rng: np.random.Generator, stand: stands.Stand, points: float, blurred: bool = False
+) -> Returns:
     """Scan with a random instrument, at the spacing that gives about ``points`` returns."""
     scanner = Scanner.draw(rng, mobile=rng.random() < 0.15)
+    if blurred:  # as the cheapest hand-held scanners are
+        scanner = replace(scanner, blur=rng.uniform(0.012, 0.03))
     if not any(tree.leaf_area_m2 for tree in stand.trees):
         scanner = replace(scanner, wind=scanner.wind / 3)  # bare crowns catch little of it
     pilot = pilot_scan(rng, stand.scene, stand.positions, scanner)
@@ -48,18 +55,44 @@ def _tree_example(rng: np.random.Generator) -> Example:
     return Example(returns.xyz.astype(np.float32), returns.component)
 
 
-def _plot_example(rng: np.random.Generator) -> Example:
+def _buttressed(rng: np.random.Generator, stand: stands.Stand) -> stands.Stand:
+    """A single tree with planks at its foot, each a fan of rods."""
+    dbh = stand.trees[0].dbh_m
+    bearing = rng.uniform(0, 2 * np.pi, rng.integers(3, 7)).repeat(30)
+    share = np.tile(np.linspace(0.1, 1, 30), len(bearing) // 30)
+    nodes = np.zeros((len(bearing), 2, 3))
+    nodes[:, 0, :2] = np.column_stack([np.cos(bearing), np.sin(bearing)]) * share[:, None]
+    nodes[:, 0] *= dbh * rng.uniform(1.5, 4)
+    nodes[:, 1, 2] = dbh * rng.uniform(3, 9) * (1.3 - 0.8 * share)
+    planks = make_rods(nodes, np.full((len(nodes), 2), dbh * rng.uniform(0.08, 0.16)), Fuel.STEM)
+    return replace(stand, scene=Scene.join([stand.scene, Scene.of(planks)]))
+
+
+def _with_fronds(rng: np.random.Generator, stand: stands.Stand) -> stands.Stand:
+    """A single tree whose leaves are as long as those of palms, and as many fewer."""
+    blades = stand.scene.blades
+    leaves = np.flatnonzero(blades["fuel"] == Fuel.CANOPY_FOLIAGE)
+    longer, wider = rng.uniform(3, 9), rng.uniform(0.5, 3)
+    fronds = blades[leaves[rng.random(len(leaves)) < 1 / (longer * wider)]]
+    fronds["along"] *= longer
+    fronds["across"] *= wider
+    return replace(stand, scene=Scene.of(stand.scene.rods, fronds))
+
+
+def _plot_example(
+    rng: np.random.Generator, sizes: tuple[float, float], points: float, blurred: bool = False
+) -> Example:
     stand = stands.plot(
         rng,
         form=rng.choice(list(FORM_GROUPS)),
         leaf_on=rng.random() < 0.85,
         scans=int(rng.integers(1, 9)),
-        size=rng.uniform(8, 14),
+        size=rng.uniform(*sizes),
         slope_degrees=35 * rng.random() ** 2,
         understorey=rng.random(),
     )
     assert stand.relief is not None
-    returns = _scan_about(rng, stand, 1.5e6)
+    returns = _scan_about(rng, stand, points, blurred)
     # Even out the density near the scanner, which would otherwise hold most of the points.
     near = np.linalg.norm(returns.xyz - stand.positions[returns.scan_id - 1], axis=1)
     kept = rng.random(len(near)) < (near / 6) ** 2
@@ -69,16 +102,41 @@ def _plot_example(rng: np.random.Generator) -> Example:
     return Example(xyz[kept].astype(np.float32), (component[kept] == Component.WOOD).astype("i1"))
 
 
-def simulated_example(seed: int, index: int) -> Example:
-    """The ``index``-th simulated cloud of ``seed``. One in six is a plot, the rest are trees."""
-    rng = np.random.default_rng([seed, index])
-    example = _plot_example(rng) if index % 6 == 5 else _tree_example(rng)
+def _shuffled(rng: np.random.Generator, example: Example) -> Example:
     order = rng.permutation(len(example.xyz))
     return Example(example.xyz[order], example.wood[order])
 
 
+def simulated_example(seed: int, index: int) -> Example:
+    """The ``index``-th simulated cloud of ``seed``. One in six is a plot, the rest are trees."""
+    rng = np.random.default_rng([seed, index])
+    return _shuffled(
+        rng, _plot_example(rng, (8, 14), 1.5e6) if index % 6 == 5 else _tree_example(rng)
+    )
+
+
+def unusual_example(seed: int, index: int) -> Example:
+    """In turn a very dense plot, a blurred one, a buttressed tree, and two with fronds."""
+    rng, turn = np.random.default_rng([seed, index, 1]), index % 5
+    if turn < 2:
+        example = _plot_example(rng, (6, 9), (5e6, 1e6)[turn], blurred=turn == 1)
+    else:
+        stand = stands.single_tree(rng, "broadleaf", True, int(rng.integers(2, 7)))
+        stand = _buttressed(rng, stand) if turn == 2 else _with_fronds(rng, stand)
+        returns = _scan_about(rng, stand, 2e6 if turn == 2 else 3e5)
+        example = Example(returns.xyz.astype(np.float32), returns.component)
+    # The network sees 2 cm voxels, so more than a point per centimetre only takes memory.
+    example = _shuffled(rng, example)
+    rows = np.sort(np.unique(voxelise(2 * example.xyz)[1], return_index=True)[1])
+    return Example(example.xyz[rows], example.wood[rows])
+
+
 def simulated_examples(
-    seed: int, count: int, progress: Progress = silent, folder: Path | None = None
+    seed: int,
+    count: int,
+    progress: Progress = silent,
+    folder: Path | None = None,
+    kind: Callable[[int, int], Example] = simulated_example,
 ) -> list[Example]:
     """The first ``count`` clouds of ``seed``, kept in ``folder`` for next time if there is one."""
 
@@ -87,7 +145,7 @@ def simulated_examples(
         if path and path.exists():
             with np.load(path) as arrays:
                 return Example(arrays["xyz"], arrays["wood"])
-        example = simulated_example(seed, index)
+        example = kind(seed, index)
         if path:
             with whole_file(path) as scratch, scratch.open("wb") as stream:
                 np.savez(stream, xyz=example.xyz, wood=example.wood)

@@ -15,7 +15,7 @@ from silvapoint.io import READABLE, Cloud, read_cloud
 from silvapoint.io.cloud import plain_name
 from silvapoint.io.files import concerning, protect_inputs
 from silvapoint.io.tables import read_table, unify_spelling
-from silvapoint.labels import UNLABELLED
+from silvapoint.labels import UNLABELLED, Component, Fuel
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
 from silvapoint.tools.inputs import (
@@ -61,14 +61,15 @@ def unused_codes(values: np.ndarray, classes: np.ndarray) -> set[float]:
     return {v for v in np.unique(values[classes < 0])[:20] if v >= 0 and v != UNLABELLED}
 
 
-def _labels(cloud: Cloud, truth_field: str, predicted_field: str) -> tuple[np.ndarray, np.ndarray]:
-    truth, predicted = cloud.require(truth_field), cloud.require(predicted_field)
-    if (foreign := predicted[~np.isin(predicted, (-1, 0, 1, 2)) & ~np.isnan(predicted)]).size:
+def _predicted(cloud: Cloud, field: str, of_fuel: bool) -> np.ndarray:
+    predicted = cloud.require(field)
+    known = np.isin(predicted, list(Fuel if of_fuel else Component)) | np.isnan(predicted)
+    if (foreign := predicted[~known]).size:
+        codes = "fuel classes from 1 to 8" if of_fuel else "0 leaf, 1 wood, 2 ground"
         raise SilvapointError(
-            f"The field '{predicted_field}' holds {foreign[0]:g}, but predictions must be "
-            "0 leaf, 1 wood, 2 ground or -1."
+            f"The field '{field}' holds {foreign[0]:g}, but predictions must be {codes} or -1."
         )
-    return truth, predicted
+    return predicted
 
 
 def _check_codes(files: list[Comparison], unmapped: set[float], field: str) -> None:
@@ -134,7 +135,12 @@ def evaluate(
     ] = "",
     predicted_field: Annotated[
         str,
-        Parameter("field", "Predicted field", "The field with the predictions.", advanced=True),
+        Parameter(
+            "field",
+            "Predicted field",
+            "The field with the predictions. For fuel_class, the truth has the same codes.",
+            advanced=True,
+        ),
     ] = "component",
     groups: Annotated[
         PathLike | None,
@@ -154,6 +160,12 @@ def evaluate(
     ``predicted`` may also be a ``Cloud``, or a record array with x, y, z and both fields.
     """
     codes = class_codes(leaf_codes, wood_codes, ground_codes)
+    as_usual = predicted_field == "component" and codes == [(0,), (1,)]
+    if as_usual and plain_name(truth_field).endswith("_fuel_class"):
+        predicted_field = "fuel_class"
+    of_fuel = plain_name(predicted_field).endswith("fuel_class")
+    if of_fuel:
+        codes = [(kind.value,) for kind in Fuel if kind > 0]
     if plain_name(truth_field) == plain_name(predicted_field):
         raise SilvapointError(f"'{truth_field}' is the prediction. Give the field with the truth.")
 
@@ -170,12 +182,15 @@ def evaluate(
         progress(0.7 * number / max(len(files), 1), name)
         cloud = in_memory(predicted) if file is None else read_cloud(file)
         with concerning(file):
-            values, called = _labels(cloud, truth_field, predicted_field)
+            values, called = cloud.require(truth_field), _predicted(cloud, predicted_field, of_fuel)
         truth = recode(values, codes)
         unmapped |= unused_codes(values, truth)
-        called = recode(called, [[code] for code in range(len(codes))])
+        called = recode(called, codes if of_fuel else [[code] for code in range(len(codes))])
         comparisons.append(compare(name, cloud.xyz, truth, called, len(codes)))
-    _check_codes(comparisons, unmapped, truth_field)
+    if not of_fuel:
+        _check_codes(comparisons, unmapped, truth_field)
+    elif unmapped or not any(own.counts.any() for own in comparisons):
+        raise SilvapointError(f"The field '{truth_field}' must hold fuel classes from 1 to 8.")
 
     evaluation = summarise(comparisons, grouping)
     if written:

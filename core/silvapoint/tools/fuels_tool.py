@@ -184,7 +184,7 @@ class _Job:
             classes = classify(thinned, stems, portion(progress, 0.55, 0.75))
             progress(0.75, "Measuring the fuel")
             flux = _flux(scan, given, lattice, notes)
-        loads = find_loads(thinned, scan.counts(), classes, lattice, flux, self.conversions)
+        loads = find_loads(thinned, *scan.tally(), classes, lattice, flux, self.conversions)
         metrics = measure_fuel(thinned, classes.fuel, loads, self.conversions)
         if not self.conversions.litter_load:
             notes.append(

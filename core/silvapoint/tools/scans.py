@@ -67,9 +67,18 @@ class Scan:
     def per_point(self, values: np.ndarray, otherwise: int) -> np.ndarray:
         return np.append(values, values.dtype.type(otherwise))[self.cell]
 
-    def counts(self) -> np.ndarray:
-        """The points (M,) in each cell."""
-        return np.bincount(self.cell + 1, minlength=len(self.thinned) + 1)[1:]
+    def tally(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points (M,) in each cell, and the share of them that is expected to be wood."""
+        count, wood = np.zeros((2, len(self.thinned) + 1), np.float32)
+        is_wood = np.append(self.thinned.component == Component.WOOD, False)
+        for cloud, cell in self.pieces():
+            chance = cloud.get("wood_prob")
+            chance = is_wood[cell] if chance is None else np.clip(np.nan_to_num(chance), 0, 1)
+            # Where a label was corrected, it counts and the model's doubt does not.
+            chance = np.where((chance > 0.5) == is_wood[cell], chance, is_wood[cell])
+            np.add.at(count, cell, np.float32(1))
+            np.add.at(wood, cell, chance.astype(np.float32))
+        return count[:-1], wood[:-1] / np.maximum(count[:-1], 1)
 
     def pieces(self) -> Iterator[tuple[Cloud, np.ndarray]]:
         yield self.cloud, self.cell

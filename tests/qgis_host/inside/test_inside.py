@@ -50,7 +50,7 @@ def project_layer(name):
 def test_every_algorithm_has_help_and_unloading_removes_them(plugin):
     registry = core.QgsApplication.processingRegistry()
     algorithms = registry.providerById("silvapoint").algorithms()
-    assert len(algorithms) == 21 and all(len(own.shortHelpString()) > 60 for own in algorithms)
+    assert len(algorithms) == 24 and all(len(own.shortHelpString()) > 60 for own in algorithms)
     plugin.unload()
     assert registry.providerById("silvapoint") is None
 
@@ -121,6 +121,14 @@ def test_the_stem_map_loads_styled_and_is_not_overwritten(tmp_path):
     assert layers["trees"].labelsEnabled() and layers["crowns"].featureCount() == 1
     assert 0.05 < next(layers["trees"].getFeatures())["dbh_m"] < 1
     assert all("trees_2" in layer.source() for layer in loaded("qsm", **values))
+
+
+def test_fuel_rasters_load_styled():
+    values = {"INPUT": str(EXPECTED / "scans/tree 1.laz"), "OUTPUT": "TEMPORARY_OUTPUT"}
+    layers = {layer.name(): layer for layer in loaded("fuels", **values)}
+    assert {"canopy_base_height", "canopy_bulk_density", "surface_fuel_depth"} <= set(layers)
+    assert {layer.renderer().type() for layer in layers.values()} == {"singlebandpseudocolor"}
+    assert 5 < layers["canopy_height"].renderer().classificationMax() < 40
 
 
 def test_the_batch_dialogs_empty_cells_skip_outputs():

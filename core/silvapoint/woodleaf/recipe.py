@@ -1,0 +1,149 @@
+"""Train the default model from a seed: ``python -m silvapoint.woodleaf.recipe --help``."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from silvapoint.bridge import VERSION
+from silvapoint.io import read_cloud
+from silvapoint.labels import Component
+from silvapoint.learning.crops import Source
+from silvapoint.learning.device import choose_device
+from silvapoint.learning.examples import Example, simulated_examples, unusual_example
+from silvapoint.learning.model_file import Model, load_model, new_model, save_model
+from silvapoint.learning.training import Position, Schedule, habits_of, train
+from silvapoint.woodleaf.prediction import Predictor
+from silvapoint.woodleaf.segmentation import Settings, segment_points
+from silvapoint_models.architectures import VOXEL_UNET
+from silvapoint_models.parallel import core_count
+
+# The model card credits these and gives their licences. No validation tree is among them.
+LABELLED_TREES = (
+    "heidelberg/AcePse_SP02_04.laz",
+    "heidelberg/FagSyl_BR01_01.laz",
+    "heidelberg/PicAbi_BR08_01.laz",
+    "heidelberg/PseMen_BR04_02.laz",
+    "heidelberg/QuePet_BR01_01.laz",
+    "ghent-tropical/unnamed_tree.laz",
+)
+BARE_WOOD = ("wood-only-packages/itsme_small_tree.laz", "wood-only-stems/tls_to_fds_trunks.laz")
+IN_LEAF = {"plots/treeiso_lpine1.laz": 6, "plots/renon_setup01.laz": 2}  # with their odds
+# This oak's wood labels stop at 13 m, so its leaf labels include whole branches.
+UNRELIABLE_LEAVES = "QuePet_BR01_01"
+STEPS_PER_CHECKPOINT, TEACHER_STEPS = 500, 700
+PLOT_ODDS, BARE_ODDS = 2.5, 0.6  # against a leafy tree
+SURE = 0.7
+
+
+def _local(xyz: np.ndarray) -> np.ndarray:
+    return (xyz - xyz.min(axis=0)).astype(np.float32)
+
+
+def _real_example(path: Path) -> Example:
+    cloud = read_cloud(path)
+    wood = cloud.require("wood").astype(np.int8)  # 255, unlabelled, becomes -1
+    if path.stem == UNRELIABLE_LEAVES:
+        wood[wood == 0] = -1
+    return Example(_local(cloud.xyz), wood)
+
+
+def _taught_example(path: Path, teacher: Model) -> Example:
+    """An unlabelled scan with those of the ``teacher``'s labels that it is sure of."""
+    xyz = read_cloud(path).xyz
+    labels = segment_points(xyz, Settings(Predictor(teacher)))
+    plant = np.isin(labels.component, (Component.LEAF, Component.WOOD))
+    sure = np.abs(labels.wood_prob - 0.5) > SURE - 0.5
+    return Example(_local(xyz[plant]), np.where(sure, labels.component, np.int8(-1))[plant])
+
+
+def default_sources(
+    simulated: list[Example],
+    data: Path | None,
+    trees: Sequence[str] = LABELLED_TREES,
+    bare: bool = True,
+) -> list[Source]:
+    """``simulated`` are the first clouds of a seed. Without ``bare``, all crowns are in leaf."""
+    odds = [
+        PLOT_ODDS if index % 6 == 5 else BARE_ODDS * bare if own.wood.all() else 1
+        for index, own in enumerate(simulated)
+    ]
+    sources = [Source(simulated, 0.55, odds)]
+    if data is not None:
+        labelled, leafless = (
+            [_real_example(data / "terrestrial" / name) for name in names]
+            for names in (trees, BARE_WOOD)
+        )
+        sizes = [len(example.xyz) ** 0.15 for example in labelled]
+        sources += [Source(labelled, 0.27, sizes), Source(leafless, 0.012 * bare)]
+    return sources
+
+
+def _trained(
+    sources: list[Source], steps: int, seed: int, checkpoint: Path, notes: dict[str, object]
+) -> Model:
+    """An interrupted run goes on from its ``checkpoint``."""
+    model = new_model(VOXEL_UNET, seed)
+    schedule = Schedule(replace(habits_of(model), dice=0.2), steps, seed=seed)
+    recipe = asdict(schedule.habits) | {"steps": steps, "seed": seed, "silvapoint": VERSION} | notes
+    if (
+        checkpoint.exists()
+        and recipe.items() <= (saved := load_model(checkpoint)).provenance.items()
+    ):
+        model = saved
+    first = model.provenance.get("step", 0)
+    run = train(model, sources, schedule, choose_device(), Position(first))
+    for step in tqdm(run, checkpoint.stem, steps, initial=first, mininterval=10):
+        number = step.position.steps
+        if number % STEPS_PER_CHECKPOINT == 0 or number == steps:
+            model = Model(model.layout, step.weights(), recipe | {"step": number})
+            save_model(checkpoint, model)
+    return model
+
+
+def train_default(
+    work: Path,
+    data: Path | None,
+    seed: int,
+    clouds: int,
+    steps: int,
+    trees: Sequence[str] = LABELLED_TREES,
+) -> Model:
+    """A model that knows bare crowns is apt to take real foliage for one. So a teacher that knows
+    none labels real scans in leaf, and the model learns from those too."""
+    simulated = simulated_examples(seed, clouds, folder=work / "simulated")
+    unusual = simulated_examples(
+        seed, max(clouds // 12, 1), folder=work / "unusual", kind=unusual_example
+    )
+    sources = [*default_sources(simulated, data, trees), Source(unusual, 0.08)]
+    real = [Path(name).stem for name in (*trees, *BARE_WOOD, *IN_LEAF)] if data else []
+    notes: dict[str, object] = {"simulated_clouds": clouds + len(unusual), "real_clouds": real}
+    if data:
+        leafy = default_sources(simulated, data, trees, bare=False)
+        teacher = _trained(
+            leafy, min(TEACHER_STEPS, steps), seed, work / "teacher.safetensors", notes
+        )
+        taught = [_taught_example(data / "terrestrial" / name, teacher) for name in IN_LEAF]
+        sources.append(Source(taught, 0.09, list(IN_LEAF.values())))
+    return _trained(sources, steps, seed, work / "model.safetensors", notes)
+
+
+@click.command()
+@click.option("-o", "--output", type=Path, required=True, help="The model file to write.")
+@click.option("--data", type=Path, envvar="SILVAPOINT_DATA", help="Real scans; else none are used.")
+@click.option("--work", type=Path, default="work", help="For simulated clouds and checkpoints.")
+@click.option("--seed", default=0, show_default=True)
+@click.option("--clouds", default=480, show_default=True, help="Simulated trees and plots.")
+@click.option("--steps", default=9000, show_default=True)
+def main(output: Path, data: Path | None, work: Path, seed: int, clouds: int, steps: int) -> None:
+    """Train the default wood-leaf model. An interrupted run goes on from its checkpoint."""
+    torch.set_num_threads(core_count())
+    save_model(output, train_default(work, data, seed, clouds, steps))
+
+
+if __name__ == "__main__":
+    main()
