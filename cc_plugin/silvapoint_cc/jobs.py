@@ -140,15 +140,16 @@ def into_folder(
     """Run a tool that fills the folder ``options["output"]``, and add ``results`` to ``cloud``."""
     named = [options.get(name) or "" for name in ("label_field", "tree_field")]
     with exchanging(engine, monitor) as exchange:
-        exchange.send(cloud, [*_MARKS, "wood_prob", "scan_id", "point_source_id", *named, *results])
+        exchange.send(cloud, [*_MARKS, "wood_prob", "scan_id", "point_source_id", *named])
         given = {"inputs": exchange.files, "point_format": "npy"}
         summary = exchange.run(tool, {**options, **given})
     points = Path(options["output"], "points.npy")
-    fields = np.load(points, mmap_mode="r").dtype.names
-    # The user's own fields of those names come back under others.
-    kept = {name: "" for name in fields if name.rstrip("_").endswith("_source")}
-    _apply_labels(cloud, points, {**results, **kept})
-    points.unlink()
+    for name in set(results) & set(clouds.field_names(cloud)):
+        if name + "_source" not in clouds.field_names(cloud):  # it may be the user's own
+            clouds.write_field(cloud, name + "_source", clouds.read_field(cloud, name))
+    _apply_labels(cloud, points, results)
+    for file in points.parent.glob("points.npy*"):
+        file.unlink()
     return summary
 
 

@@ -108,14 +108,15 @@ def bounds(xyz: np.ndarray) -> np.ndarray:
     return corners
 
 
-def voxelise(xyz: np.ndarray) -> tuple[Voxels, np.ndarray]:
+def voxelise(xyz: np.ndarray, origin: np.ndarray | None = None) -> tuple[Voxels, np.ndarray]:
     """The finest voxels of finite ``xyz`` (N, 3), in metres, and each point's voxel (N,).
 
-    Voxel coordinates start at the cloud's lowest corner. The result does not depend on where
-    the cloud lies, on the order of its points, or on duplicates.
+    Voxel coordinates start at ``origin``, or at the cloud's lowest corner. The result does not
+    depend on where the cloud lies, on the order of its points, or on duplicates.
     """
     xyz = np.ascontiguousarray(xyz, np.float64)
-    origin, far = bounds(xyz)
+    corner, far = bounds(xyz)
+    origin = corner if origin is None else origin
     if (far - origin).max() > WIDEST:
         raise ValueError(f"Points span more than {WIDEST:.0f} m.")
     grains = np.empty(len(xyz), np.int64)
@@ -126,6 +127,11 @@ def voxelise(xyz: np.ndarray) -> tuple[Voxels, np.ndarray]:
     voxel = np.empty_like(parent)
     voxel[order] = parent
     return Voxels(code, centroid), voxel
+
+
+def grains_of(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The places (N, 3) of ``xyz`` on the lattice that ``voxelise`` merges points on."""
+    return np.floor((xyz - origin) / GRAIN + _OFF_LATTICE)
 
 
 def coarsen(voxels: Voxels) -> tuple[Voxels, np.ndarray]:

@@ -36,6 +36,7 @@ def entries() -> list[Entry]:
         "output": {"label": "Labelled cloud", "help": "Its extension sets its format."},
         "display_copy": {"help": "A COPC copy that opens coloured by component, in QGIS 3.26 on."},
         "output_format": None,
+        "adjacent": None,
     }
     scans = {
         "inputs": {"kind": "folder", "label": "Folder of scans", "help": "Trees or plots."},

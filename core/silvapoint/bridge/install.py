@@ -120,8 +120,10 @@ def set_up(environment: Path, package: Sequence[str], monitor: Monitor) -> Path:
     monitor.report(0.1, "Installing torch")
     _install_torch(pip)
     # Unlike a path, a URI may contain spaces when pip hands it on to a build.
-    pip.install(["--constraint", CONSTRAINTS.resolve().as_uri(), *package], (0.4, 0.8))
-    if package[-1].endswith(".whl"):  # pip keeps an installed wheel of the same version
+    is_wheel = package[-1].endswith(".whl")
+    wanted = [f"{package[-1]}[cluster]"] if is_wheel else package  # a plugin's user cannot add it
+    pip.install(["--constraint", CONSTRAINTS.resolve().as_uri(), *wanted], (0.4, 0.8))
+    if is_wheel:  # pip keeps an installed wheel of the same version
         pip.install(["--force-reinstall", "--no-deps", *package], (0.8, 0.82))
 
     monitor.report(0.85, "Compiling and trying the engine")

@@ -2,12 +2,13 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
 from silvapoint.bridge import VERSION
+from silvapoint.io import provenance
 from silvapoint.io.files import whole_file
 
 
@@ -15,15 +16,19 @@ def render_page(package: str, template: str = "report.html", **values: object) -
     """``template`` from the ``templates`` folder of ``package``; it may extend "page.html"."""
     loaders = [jinja2.PackageLoader(name) for name in (package, "silvapoint.evaluation")]
     environment = jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True)
-    return environment.get_template(template).render(version=VERSION, **values)
+    return environment.get_template(template).render(
+        version=VERSION, made_by=provenance.as_text, **values
+    )
 
 
 def embedded_png(data: bytes) -> str:
     return "data:image/png;base64," + b64encode(data).decode()
 
 
-def write_page(paths: Sequence[Path], page: str, figures: object) -> None:
+def write_page(paths: Sequence[Path], page: str, figures: Mapping[str, object]) -> None:
     """``page`` into the first of ``paths``, and its ``figures`` as JSON into the second."""
     with whole_file(paths[0]) as html, whole_file(paths[1]) as listing:
         html.write_text(page, encoding="utf-8", errors="replace")
-        listing.write_text(json.dumps(figures, indent=1), encoding="utf-8")
+        listing.write_text(
+            json.dumps({**figures, "made_by": provenance.record()}, indent=1), encoding="utf-8"
+        )

@@ -12,6 +12,7 @@ from silvapoint.fuel.fire_models import write_fds, write_quicfire
 from silvapoint.fuel.legends import parts_of, ramp_of
 from silvapoint.fuel.loads import FOLIAGE, Loads
 from silvapoint.fuel.metrics import Metrics, leaf_area
+from silvapoint.io import provenance
 from silvapoint.io.text_writer import write_table
 
 
@@ -38,6 +39,7 @@ def _write_rasters(
                 folder / f"{name}.tif", "w", "COG", **layout, **place, compress="DEFLATE"
             ) as file:
                 file.write(values[::-1].astype(np.float32), 1)
+                file.update_tags(MADE_BY=provenance.as_text())
                 file.descriptions, file.units = [metric], [unit]
             style = render_page("silvapoint.fuel", "raster.qml", stops=ramp_of(metric, values))
             (folder / f"{name}.qml").write_text(style, encoding="utf-8")
@@ -59,6 +61,7 @@ def _write_voxels(path: Path, loads: Loads, conversions: Conversions, origin: np
             variable = file.createVariable(name, values.dtype, along)
             variable[:], variable.units = values, unit
 
+        file.history = provenance.as_text()
         for name, values in axes.items():
             file.createDimension(name, len(values))
             add(name, values, "m", (name,))
@@ -83,7 +86,7 @@ def write_fuel(
     crs: str | None,
 ) -> None:
     """``origin`` (3,) is the scan's, in metres; its map has ``scale`` (3,) metres per unit."""
-    write_table(folder / "plot.csv", {name: np.array([own]) for name, own in metrics.plot.items()})
+    write_table(folder / "plot.csv", metrics.plot_row())
     write_table(folder / "fuels.csv", metrics.classes)
     write_table(folder / "profile.csv", metrics.profile)
     _write_rasters(folder / "rasters", loads, metrics, origin, scale, crs)

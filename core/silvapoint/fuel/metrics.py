@@ -32,6 +32,9 @@ class Metrics:
     profile: dict[str, np.ndarray]  # (layers,)
     classes: dict[str, np.ndarray]  # the table of fuel by class
 
+    def plot_row(self) -> dict[str, np.ndarray]:
+        return {name: np.array([value]) for name, value in self.plot.items()}
+
 
 def mixed(loads: Loads, shares: Mapping[str, float]) -> np.ndarray:
     """The bulk density in kg/m³ of these ``shares`` of the kinds of fuel."""

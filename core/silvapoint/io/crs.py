@@ -76,6 +76,14 @@ def reprojected(geometry: np.ndarray, source: pyproj.CRS, target: pyproj.CRS) ->
     return geometry if move is None else shapely.transform(geometry, move)
 
 
-def describe_extent(geometry: np.ndarray) -> str:
+def no_overlap(layers: dict[str, np.ndarray]) -> SilvapointError:
+    """The error for two named sets of geometries."""
+    first, second = (f"{name} ({_describe_extent(own)})" for name, own in layers.items())
+    return SilvapointError(
+        f"The {first} and the {second} do not overlap. Check their coordinate systems."
+    )
+
+
+def _describe_extent(geometry: np.ndarray) -> str:
     west, south, east, north = shapely.total_bounds(geometry)
     return f"x {west:,.0f} to {east:,.0f}, y {south:,.0f} to {north:,.0f}"

@@ -10,9 +10,12 @@ from silvapoint.errors import SilvapointError
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes ``path`` if the block succeeds, and vanishes if not."""
-    scratch = path.with_name(f".silvapoint-{uuid.uuid4().hex[:12]}.part")
+def whole_file(path: Path, within: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path that becomes ``path`` if the block succeeds, and vanishes if not.
+
+    It lies beside ``path``, or ``within`` a folder on the same disk.
+    """
+    scratch = (within or path.parent) / f".silvapoint-{uuid.uuid4().hex[:12]}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -52,9 +55,9 @@ def concerning(path: Path | None) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, named: bool = True) -> Iterator[None]:
     """Turn whatever a decoder raises into one message about the file."""
-    with concerning(path):
+    with concerning(path if named else None):
         try:
             if not path.stat().st_size:
                 raise SilvapointError("The file is empty (0 bytes).")

@@ -1,10 +1,14 @@
 """Choose a reader or writer by a file's extension."""
 
+import json
+from collections.abc import Iterable
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io import provenance
 from silvapoint.io.cloud import Cloud
 from silvapoint.io.files import concerning, reading, whole_file
 
@@ -55,7 +59,42 @@ def check_writable(path: Path, cloud: Cloud | None = None) -> None:
 
 def write_cloud(path: str | Path, cloud: Cloud) -> None:
     """Write ``cloud`` in the format of ``path``'s extension. It appears whole or not at all."""
-    path = Path(path)
-    check_writable(path, cloud)
-    with whole_file(path) as scratch, scratch.open("w+b") as stream:
-        _module(path, WRITABLE, "write").write(stream, cloud, path.suffix.lower())
+    write_pieces(Path(path), [cloud])
+
+
+def _sidecar(path: Path) -> Path:
+    return path.with_name(path.name + ".silvapoint.json")
+
+
+def write_pieces(path: Path, clouds: Iterable[Cloud], work: Path | None = None) -> None:
+    """One cloud, or the pieces of a LAS file into another. ``work`` holds it until it is whole.
+
+    What made it goes into a LAS file's header, and beside a file of any other format.
+    """
+    pieces, suffix = iter(clouds), path.suffix.lower()
+    first = next(pieces)
+    check_writable(path, first)
+    writer, made = _module(path, WRITABLE, "write"), provenance.as_text()
+    in_header = hasattr(writer, "write_pieces")
+    with whole_file(path, work) as scratch, scratch.open("w+b") as stream:
+        if in_header:
+            writer.write_pieces(stream, chain([first], pieces), suffix)
+        else:
+            writer.write(stream, first, suffix)
+            _sidecar(path).unlink(missing_ok=True)
+    if made and not in_header:
+        with whole_file(_sidecar(path)) as scratch:
+            scratch.write_text(made)
+
+
+def record_of(path: Path) -> dict[str, Any]:
+    """What made the cloud ``path``; empty if it does not say, or is damaged or missing."""
+    try:
+        with reading(path):
+            reader = _module(path, READABLE, "read")
+            in_header = hasattr(reader, "read_record")
+            return dict(
+                json.loads(reader.read_record(path) if in_header else _sidecar(path).read_text())
+            )
+    except SilvapointError:
+        return {}

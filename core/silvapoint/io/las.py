@@ -17,6 +17,7 @@ from silvapoint.io.units import METRES_PER, Frame
 
 _HORIZONTAL_UNIT_KEY, _VERTICAL_CRS_KEY, _VERTICAL_UNIT_KEY = 3076, 4096, 4099
 _UNIT_CODES = {9001: METRES_PER["m"], 9002: METRES_PER["ft"], 9003: METRES_PER["us-ft"]}
+RECORD_ID = ("Silvapoint", [1])  # of the variable-length record that says what made a file
 _MOST_POINTS_PER_BYTE = 200  # real scans compress to about 0.3
 
 
@@ -129,9 +130,38 @@ def coordinates(header: laspy.LasHeader, points: Any) -> np.ndarray:
     return xyz
 
 
+def _as_cloud(las: laspy.LasData, frame: Frame) -> Cloud:
+    return Cloud(coordinates(las.header, las.points), _Fields(las), frame=frame, las=las)
+
+
 def read(path: Path) -> Cloud:
     with open_las(path) as reader:
         las = reader.read()
-    return Cloud(
-        coordinates(las.header, las.points), _Fields(las), frame=frame_of(las.header), las=las
-    )
+    return _as_cloud(las, frame_of(las.header))
+
+
+def read_pieces(path: Path, size: int) -> Iterator[Cloud]:
+    """The points in order, ``size`` at a time."""
+    with open_las(path) as reader:
+        header, frame, held = reader.header, frame_of(reader.header), 0
+        for points in reader.chunk_iterator(size):
+            held += len(points)
+            yield _as_cloud(laspy.LasData(header, points), frame)
+        if held != header.point_count:
+            raise SilvapointError(
+                f"It is cut short: it holds {held:,} of {header.point_count:,} points."
+            )
+
+
+def joined(like: Cloud, records: list[np.ndarray]) -> Cloud:
+    """One cloud of point ``records`` from the file that ``like`` is a piece of."""
+    header = like.las.header
+    points = laspy.PackedPointRecord(np.concatenate(records), header.point_format)
+    return _as_cloud(laspy.LasData(header, points), like.frame)
+
+
+def read_record(path: Path) -> str:
+    """What made the file, if that was Silvapoint."""
+    with open_las(path) as reader:
+        own = reader.header.vlrs.get_by_id(*RECORD_ID)
+    return own[0].record_data.decode() if own else ""

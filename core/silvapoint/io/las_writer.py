@@ -1,6 +1,6 @@
 """Write LAS 1.4 and LAZ, with results as extra bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import BinaryIO
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
+from silvapoint.io import provenance
 from silvapoint.io.cloud import Cloud, decimals_used, flat_columns, holds_exactly, plain_name
+from silvapoint.io.las import RECORD_ID
 
 LONGEST_NAME = 32  # bytes
 _ALIASES = {"r": "red", "g": "green", "b": "blue"}
@@ -77,6 +79,9 @@ def _with_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> laspy.
     header.generating_software = f"Silvapoint {VERSION}"
     # A COPC index would be false for the new file.
     header.vlrs = [vlr for vlr in header.vlrs if vlr.user_id != "copc"]
+    if made := provenance.as_text():
+        header.vlrs = [vlr for vlr in header.vlrs if vlr.user_id != RECORD_ID[0]]
+        header.vlrs.append(laspy.VLR(RECORD_ID[0], 1, "What made this file, JSON", made.encode()))
     header.evlrs = laspy.vlrs.vlrlist.VLRList(
         vlr for vlr in header.evlrs or [] if vlr.user_id != "copc"
     )
@@ -106,10 +111,18 @@ def as_las(cloud: Cloud) -> laspy.LasData:
 
 
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
-    las = as_las(cloud)
+    write_pieces(stream, [cloud], suffix)
+
+
+def write_pieces(stream: BinaryIO, clouds: Iterable[Cloud], suffix: str) -> None:
+    """``clouds`` are the pieces of one LAS file, with the same fields added."""
+    pieces = map(as_las, clouds)
+    las = next(pieces)
     # Descriptions in other encodings are kept as bytes.
     with laspy.LasWriter(
         stream, las.header, suffix == ".laz", closefd=False, encoding_errors="ignore"
     ) as writer:
         writer.write_points(las.points)
+        for las in pieces:
+            writer.write_points(las.points)
         writer.write_evlrs(las.header.evlrs)

@@ -1,6 +1,7 @@
 """Folders of results, which a later run may replace without touching anything else."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,16 +9,28 @@ from pathlib import Path
 from typing import Any
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io import provenance
 from silvapoint.io.files import protect_inputs, whole_file
 
 RECORD = "silvapoint.json"  # in a folder of results: what made them, and which files they are
 
 
-def _own_files(folder: Path) -> set[str]:
+def _record_in(folder: Path) -> dict[str, Any]:
     try:
-        return set(json.loads((folder / RECORD).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
+        return dict(json.loads((folder / RECORD).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _own_files(folder: Path) -> set[str]:
+    return set(_record_in(folder).get("files", ()))
+
+
+def finished_result(folder: Path) -> Any:
+    """The result that the running call left in ``folder`` before, if all its files are there."""
+    earlier = _record_in(folder)
+    whole = earlier.get("finished") and all((folder / own).is_file() for own in earlier["files"])
+    return earlier.get("result") if whole and provenance.is_same_job(earlier) else None
 
 
 def protect_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
@@ -38,22 +51,24 @@ def protect_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -
 
 
 @contextmanager
-def results_folder(folder: Path, record: dict[str, Any]) -> Iterator[Path]:
+def results_folder(folder: Path, result: Any = None, work: Path | None = None) -> Iterator[Path]:
     """Yield a scratch folder whose files replace the earlier results in ``folder`` at the end.
 
-    The user's other files stay. ``record`` is saved with the list of files, and is marked as
+    The user's other files stay. What made them is saved with their list, which is marked as
     finished only once they are all in place.
     """
 
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        beside = folder if folder.exists() else folder.parent
-        with tempfile.TemporaryDirectory(".part", ".silvapoint-", beside) as scratch:
+        beside = folder if folder.exists() else work or folder.parent
+        for leftover in beside.glob(".silvapoint-results-*") if beside != folder.parent else ():
+            shutil.rmtree(leftover)  # of a run that was killed
+        with tempfile.TemporaryDirectory("", ".silvapoint-results-", beside) as scratch:
             yield Path(scratch)
             files = (path for path in Path(scratch).rglob("*") if path.is_file())
             names = {path.relative_to(scratch).as_posix() for path in files}
             earlier = _own_files(folder)
-            _save_record(folder, record, names | earlier, False)
+            _save_record(folder, names | earlier, False)
             # All old results go first, so that a crash never leaves a mixture.
             for name in earlier:
                 if (folder / name).resolve().is_relative_to(folder.resolve()):
@@ -61,12 +76,16 @@ def results_folder(folder: Path, record: dict[str, Any]) -> Iterator[Path]:
             for name in sorted(names):
                 (folder / name).parent.mkdir(exist_ok=True)
                 Path(scratch, name).replace(folder / name)
-            _save_record(folder, record, names, True)
+            _save_record(folder, names, True, result)
     except OSError as error:
         raise SilvapointError(f"Cannot write {folder}: {error.strerror or error}.") from error
 
 
-def _save_record(folder: Path, record: dict[str, Any], names: set[str], finished: bool) -> None:
+def _save_record(folder: Path, names: set[str], finished: bool, result: Any = None) -> None:
     with whole_file(folder / RECORD) as file:
-        listing = record | {"finished": finished, "files": sorted(names)}
+        listing = provenance.record() | {
+            "finished": finished,
+            "files": sorted(names),
+            "result": result,
+        }
         file.write_text(json.dumps(listing, indent=1), encoding="utf-8")

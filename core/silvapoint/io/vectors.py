@@ -14,6 +14,7 @@ import pyproj
 import shapely
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io import provenance
 from silvapoint.io.cloud import find_name
 from silvapoint.io.crs import metric_crs, reprojected, stated_crs
 from silvapoint.io.files import concerning
@@ -159,6 +160,7 @@ def write_geopackage(
         "description": "",
         "update_time": pd.Timestamp(0),
     }
+    notes = {NOTE: note, "made_by": provenance.as_text()}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(extension|conformant|'crs' was not provided).*")
         try:
@@ -167,7 +169,7 @@ def write_geopackage(
                 path,
                 name,
                 "GPKG",
-                layer_metadata=note and {NOTE: note},
+                layer_metadata={key: own for key, own in notes.items() if own},
                 dataset_options={"VERSION": "1.2"},
                 layer_options={"FID": key, "GEOMETRY_NAME": outline},
             )

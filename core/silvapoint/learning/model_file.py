@@ -1,7 +1,6 @@
 """Make, save and load wood-leaf models."""
 
 from dataclasses import asdict, dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.models import opened_model, write_model
+from silvapoint_models import DEFAULT_MODEL
 from silvapoint_models.architectures import NAMES, PUBLISHED, VOXEL_UNET
 from silvapoint_models.voxel_unet import Layout, initial_weights
 from silvapoint_models.voxels import FINEST_VOXEL
@@ -85,8 +85,7 @@ def _checked(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Mod
 
 def load_model(name: str | Path, encoder_will_do: bool = False) -> Model:
     """The shipped model ``default``, or the one in the file ``name``."""
-    shipped = files("silvapoint_models") / "weights" / "default.safetensors"
-    path = Path(str(shipped if name == "default" else name))
+    path = DEFAULT_MODEL if name == "default" else Path(name)
     if not path.is_file():
         raise SilvapointError(f"There is no model '{name}'. Give 'default' or a .safetensors file.")
     with opened_model(path, "wood-leaf", NAMES) as (description, weights):

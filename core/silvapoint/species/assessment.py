@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.crs import describe_extent
+from silvapoint.io.crs import no_overlap
 from silvapoint.io.tables import unify_spelling
 from silvapoint.species.accuracy import Accuracy, accuracy_of, summary_of
 from silvapoint.species.labelled import Labels
@@ -59,10 +59,7 @@ def assess(mapped: SpeciesMap, labels: Labels) -> tuple[Accuracy, list[str]]:
     """The accuracy, and notes on what was left out."""
     owner, feature = pair_up(labels.shapes, mapped.shapes)
     if not len(owner):
-        raise SilvapointError(
-            f"The reference ({describe_extent(labels.shapes)}) and the map "
-            f"({describe_extent(mapped.shapes)}) do not overlap. Check their coordinate systems."
-        )
+        raise no_overlap({"reference": labels.shapes, "map": mapped.shapes})
     called = np.r_[mapped.species, [""]][feature]
     names = np.array(unify_spelling([*labels.species[owner], *called]), object)
     classes = sorted(set(names) - {""})

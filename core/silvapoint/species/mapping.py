@@ -1,20 +1,15 @@
 """Classify a grid of patches, or a user's own polygons."""
 
 from collections import Counter
-from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import shapely
 
 from silvapoint.errors import SilvapointError
-from silvapoint.progress import Progress
-from silvapoint.species.methods import METHODS
 from silvapoint.species.model import Prediction, SpeciesModel
-from silvapoint.species.network_inputs import network_input
-from silvapoint.species.observations import Observation, Status, observe
+from silvapoint.species.observations import Status
 from silvapoint.species.patches import cut, grid_within, overlaps, typical_side
-from silvapoint.species.samples import Sample
+from silvapoint.species.predicting import Run, predict
 from silvapoint.species.survey import Survey
 from silvapoint_models.grouping import groups_of
 
@@ -77,28 +72,14 @@ def grid_for(
 
 
 def _predict(
-    survey: Survey, model: SpeciesModel, patches: np.ndarray, drawn: bool, progress: Progress
+    survey: Survey, model: SpeciesModel, patches: np.ndarray, drawn: bool, run: Run
 ) -> Prediction:
-    method, classifier = METHODS[model.method], model.classifier
-
-    def look(sample: Sample) -> Observation:
-        observation = observe(sample, model.reading, drawn)
-        if not (method.network and observation.status == Status.OK):
-            return observation
-        prepared = network_input(sample, method)
-        return replace(observation, network_input=lambda: prepared)
-
-    result = Prediction.blank(len(patches), len(model.classes), Status.EMPTY, "")
-    densities = np.zeros(len(patches))
-    stream = survey.map(look, patches, model.reading, progress)
-    while batch := dict(islice(stream, 8 if method.network else 512)):
-        result[list(batch)] = classifier.predict(list(batch.values()))
-        densities[list(batch)] = [own.density for own in batch.values()]
+    result, densities = predict(survey, model, patches, drawn, run)
     reasons = Counter(result.reason[result.reason != "no lidar"])
     if reasons and "" not in reasons and reasons.most_common(1)[0][0] == "lidar too sparse":
         raise SilvapointError(
             f"The lidar has {np.median(densities[densities > 0]):.2g} returns per m², but this "
-            f"model needs at least {classifier.sparsest:.2g}."
+            f"model needs at least {model.classifier.sparsest:.2g}."
         )
     return result
 
@@ -116,7 +97,7 @@ def classify_patches(
     model: SpeciesModel,
     patches: np.ndarray,
     forest: np.ndarray | None,
-    progress: Progress,
+    run: Run,
     drawn: bool = False,
 ) -> Prediction:
     result = Prediction.blank(
@@ -128,7 +109,7 @@ def classify_patches(
         "smaller than the training patches",
     )
     if len(rows := np.flatnonzero(~small & ~_outside(patches, forest))):
-        result[rows] = _predict(survey, model, patches[rows], drawn, progress)
+        result[rows] = _predict(survey, model, patches[rows], drawn, run)
     return result
 
 
@@ -137,7 +118,7 @@ def classify_polygons(
     model: SpeciesModel,
     polygons: np.ndarray,
     forest: np.ndarray | None,
-    progress: Progress,
+    run: Run,
 ) -> tuple[Prediction, np.ndarray]:
     """Each polygon's prediction, and the share of it that this rests on.
 
@@ -153,7 +134,7 @@ def classify_polygons(
     whole = np.setdiff1d(np.flatnonzero(covered), large)
     pieces, owner = cut(polygons[large], model.patch_size)
     patches, owner = np.r_[polygons[whole], pieces], np.r_[whole, large[owner]]
-    parts = classify_patches(survey, model, patches, forest, progress, drawn=True)
+    parts = classify_patches(survey, model, patches, forest, run, drawn=True)
 
     result = Prediction.blank(len(polygons), len(model.classes), Status.EMPTY, "outside the data")
     result.reason[area == 0] = "no area"

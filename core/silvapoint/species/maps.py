@@ -15,6 +15,7 @@ import rasterio.features
 import shapely
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io import provenance
 from silvapoint.io.mosaic import Grid
 from silvapoint.io.vectors import NOTE, Polygons, free_name, write_geopackage
 from silvapoint.species.model import Prediction
@@ -168,4 +169,5 @@ def write_raster(
         table = {code: (*rgb(colour), 255) for code, colour in enumerate(colours.values(), 1)}
         file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
         file.set_band_description(1, "species")
+        file.update_tags(MADE_BY=provenance.as_text())
         file.update_tags(1, **{f"CLASS_{code}": name for code, name in enumerate(colours, 1)})

@@ -3,8 +3,7 @@
 import numpy as np
 import shapely
 
-from silvapoint.errors import SilvapointError
-from silvapoint.io.crs import describe_extent
+from silvapoint.io.crs import no_overlap
 from silvapoint.species.maps import HECTARE, SpeciesMap, class_fields
 from silvapoint.species.patches import overlaps
 
@@ -15,10 +14,7 @@ def stand_fields(
     """Per stand: the species with most area, its share and confidence, and each one's hectares."""
     feature, stand, area = overlaps(mapped.shapes, stands)
     if not len(area):
-        raise SilvapointError(
-            f"The stands ({describe_extent(stands)}) and the map "
-            f"({describe_extent(mapped.shapes)}) do not overlap. Check their coordinate systems."
-        )
+        raise no_overlap({"stands": stands, "map": mapped.shapes})
     index = {name: k for k, name in enumerate(classes)}
     label = np.array([index.get(name, -1) for name in mapped.species])[feature]
     areas, trust = np.zeros((2, len(stands), len(classes) + 1))

@@ -13,7 +13,7 @@ import rasterio
 import shapely
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.crs import describe_extent, metric_crs
+from silvapoint.io.crs import metric_crs, no_overlap
 from silvapoint.io.files import expand
 from silvapoint.io.mosaic import RASTERS, Grid, Mosaic, Raster, read_header
 from silvapoint.progress import Progress
@@ -110,11 +110,7 @@ class Survey:
         self, first: np.ndarray, name: str, second: np.ndarray, other: str
     ) -> None:
         if not shapely.STRtree(first).query(second).size:
-            raise SilvapointError(
-                f"The {name} ({describe_extent(first)}) and the {other} "
-                f"({describe_extent(second)}) do not overlap, in {self.crs.name}. Check their "
-                "coordinate systems."
-            )
+            raise no_overlap({name: first, other: second})
 
     @property
     def footprints(self) -> np.ndarray:

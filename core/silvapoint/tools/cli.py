@@ -71,6 +71,8 @@ def _as_command(tool: Tool) -> click.Command:
         except SilvapointError as error:
             raise click.ClickException(str(error)) from None
         click.echo(str(result))
+        if getattr(result, "incomplete", False):
+            raise click.ClickException("The result lacks the files that were skipped.")
 
     shown = click.Option(
         ["--progress/--no-progress", "show_progress"],

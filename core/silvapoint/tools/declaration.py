@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io.provenance import Call, noting
+from silvapoint_models import DEFAULT_MODEL
 
 Kind = Literal[
     "clouds",  # files, folders or points in memory; the command's arguments
@@ -143,6 +145,34 @@ def _parameters(signature: inspect.Signature) -> list[Parameter]:
     return declared
 
 
+def _paths_in(value: Any) -> list[Path]:
+    listed = value if isinstance(value, list | tuple) else [value]
+    named = (
+        str(own).partition("|layername=")[0] for own in listed if isinstance(own, str | PathLike)
+    )
+    return [DEFAULT_MODEL if name == "default" else Path(name) for name in named]
+
+
+def _is_extent(area: str | None) -> bool:
+    return area is None or area.count(",") >= 3
+
+
+def _call_of(name: str, parameters: list[Parameter], given: dict[str, Any]) -> Call:
+    """What decides a call's result. Where it runs, and where its outputs go, does not."""
+    settings, files = {}, {}
+    for own in parameters:
+        value = given[own.name]
+        if own.kind.endswith("output") or own.name == "scheduler":
+            continue
+        if own.kind in ("clouds", *ONE_PATH, *SEVERAL_PATHS) or (
+            own.kind == "area" and not _is_extent(value)
+        ):
+            files[own.name] = _paths_in(value)
+        else:
+            settings[own.name] = value
+    return Call(name, settings, files)
+
+
 def tool(label: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Register a function whose arguments are annotated with ``Parameter``.
 
@@ -161,8 +191,10 @@ def tool(label: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
                     call.arguments[parameter.name] = parameter.checked(
                         call.arguments[parameter.name]
                     )
+            given = {own.name: call.arguments.get(own.name, own.default) for own in parameters}
             try:
-                return function(*call.args, **call.kwargs)
+                with noting(_call_of(function.__name__, parameters, given)):
+                    return function(*call.args, **call.kwargs)
             except MemoryError:
                 raise SilvapointError(
                     "There is not enough memory. Close other programs, or split or thin the cloud."

@@ -43,12 +43,14 @@ def _device() -> str:
 
 def _trial_run() -> str:
     """Running every kernel once leaves it compiled on disk."""
-    from silvapoint.tools import evaluate, segment, simulate
+    from silvapoint.tools import evaluate, fuels, qsm, segment, simulate
 
     with tempfile.TemporaryDirectory() as folder:
         scan, labelled = Path(folder, "scan.laz"), Path(folder, "labelled.laz")
         simulate(scan, seed=1, form="pole", plot_size=6, scans=1, spacing=0.1)
         segment(scan, labelled)
+        qsm(labelled, least_dbh=0.01)
+        fuels(labelled, scanners=Path(folder, "scan_scanners.csv"))
         scores = evaluate(labelled, "true_component", ground_codes=2).overall
     accuracy = scores.overall_accuracy or 0
     if accuracy < 0.75:

@@ -1,6 +1,6 @@
 """The ``fuels`` tool."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,9 +9,8 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table
 from silvapoint.fuel.conversions import Conversions
-from silvapoint.io import Cloud
-from silvapoint.io.files import concerning
-from silvapoint.io.results import protect_folder, results_folder
+from silvapoint.io import Cloud, provenance
+from silvapoint.io.results import protect_folder
 from silvapoint.labels import Fuel
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import TOOLS, Parameter, tool
@@ -19,7 +18,9 @@ from silvapoint.tools.inputs import (
     Clouds,
     Device,
     HeightUnits,
+    Memory,
     PathLike,
+    Scheduler,
     Units,
     WoodLeafModel,
     several,
@@ -28,15 +29,16 @@ from silvapoint.tools.scans import (
     LabelField,
     PointFormat,
     ResultFolder,
-    Scan,
-    ScanReader,
     each_scan,
+    results_of,
+    scan_reader,
     the_scan,
 )
 
 if TYPE_CHECKING:
     from silvapoint.fuel.lattice import Lattice
     from silvapoint.fuel.metrics import Metrics
+    from silvapoint.tools.scan_reading import Scan, ScanReader
 
 FILES = ("plot.csv", "fuels.csv", "profile.csv", "voxels.nc", "report.html", "points.*")
 FOLDERS = (
@@ -109,13 +111,13 @@ def _conversions_used(conversions: Conversions) -> Table:
 
 
 def _flux(
-    scan: Scan, given: tuple[np.ndarray, np.ndarray] | None, lattice: "Lattice", notes: list[str]
+    scan: "Scan", given: tuple[np.ndarray, np.ndarray] | None, lattice: "Lattice", notes: list[str]
 ) -> np.ndarray | None:
     """The beams per square metre in each voxel, if the scanner positions allow that."""
     from silvapoint.fuel.rays import Returns
     from silvapoint.fuel.scanners import scans_of
 
-    own = scan.cloud.scanners
+    own = scan.source.sample.scanners
     # An E57 file of merged scans gives them all the same position.
     if given is None and (own is None or len(np.unique(own, axis=0)) < len(own)):
         return None
@@ -146,44 +148,59 @@ def _flux(
 
 @dataclass(frozen=True)
 class _Job:
-    reader: ScanReader
+    reader: "ScanReader"
     cell_size: float
     layer_height: float
     scanners: Path | None
     conversions: Conversions
 
-    def _scanner_table(self, file: Path | None) -> Path | None:
+    def scanner_tables(self, file: Path | None) -> list[Path]:
+        """The one table of scanner positions for ``file``, if there is any."""
         if self.scanners and self.scanners.is_dir() and file:
-            return self.scanners / f"{file.stem}_scanners.csv"
-        return self.scanners
+            return [self.scanners / f"{file.stem}_scanners.csv"]
+        return [self.scanners] if self.scanners else []
 
     def run(self, source: Path | Cloud, folder: Path | None, progress: Progress) -> PlotFuels:
+        from silvapoint.fuel.scanners import read_scanners
+
+        file = source if isinstance(source, Path) else None
+        tables = self.scanner_tables(file)
+        given = read_scanners(tables[0]) if tables else None
+        if folder:
+            protect_folder(folder, FILES + FOLDERS, filter(None, [file, *tables]))
+        with (
+            provenance.amended(scanners=tables),
+            self.reader.opened(source, folder, portion(progress, 0, 0.5)) as scan,
+        ):
+            result = self._measure(scan, given, folder, progress)
+        progress(1, "Done")
+        return result
+
+    def _measure(
+        self,
+        scan: "Scan",
+        given: tuple[np.ndarray, np.ndarray] | None,
+        folder: Path | None,
+        progress: Progress,
+    ) -> PlotFuels:
         from silvapoint.fuel.classes import classify
         from silvapoint.fuel.lattice import lattice_of, on_stem_feet
         from silvapoint.fuel.loads import find_loads
         from silvapoint.fuel.metrics import measure_fuel
-        from silvapoint.fuel.scanners import read_scanners
         from silvapoint.trees.stems import find_stems
 
-        file = source if isinstance(source, Path) else None
-        table, notes = self._scanner_table(file), []
-        given = read_scanners(table) if table else None
-        if folder:
-            protect_folder(folder, FILES + FOLDERS, filter(None, [file, table]))
-        scan = self.reader.read(source, folder is not None, portion(progress, 0, 0.5))
-        with concerning(file):
-            progress(0.5, "Finding the stems")
-            thinned, stems = scan.thinned, find_stems(scan.thinned)
-            if thinned.height is None:
-                thinned = on_stem_feet(thinned, stems)
-                notes.append(
-                    "There is no ground, so heights count from the feet of the stems, and the "
-                    "surface fuel is unobserved."
-                )
-            lattice = lattice_of(thinned, self.cell_size, self.layer_height)
-            classes = classify(thinned, stems, portion(progress, 0.55, 0.75))
-            progress(0.75, "Measuring the fuel")
-            flux = _flux(scan, given, lattice, notes)
+        progress(0.5, "Finding the stems")
+        thinned, stems, notes = scan.thinned, find_stems(scan.thinned), []
+        if thinned.height is None:
+            thinned = on_stem_feet(thinned, stems)
+            notes.append(
+                "There is no ground, so heights count from the feet of the stems, and the surface "
+                "fuel is unobserved."
+            )
+        lattice = lattice_of(thinned, self.cell_size, self.layer_height)
+        classes = classify(thinned, stems, portion(progress, 0.55, 0.75))
+        progress(0.75, "Measuring the fuel")
+        flux = _flux(scan, given, lattice, notes)
         loads = find_loads(thinned, *scan.tally(), classes, lattice, flux, self.conversions)
         metrics = measure_fuel(thinned, classes.fuel, loads, self.conversions)
         if not self.conversions.litter_load:
@@ -195,24 +212,13 @@ class _Job:
             from silvapoint.fuel.report import render_report
 
             progress(0.85, "Writing")
-            used, name = _conversions_used(self.conversions), file.name if file else "a scan"
-            page = render_report(
-                name,
-                thinned,
-                classes.fuel,
-                loads.voxel >= 0,
-                metrics,
-                used,
-                notes,
-                flux is not None,
-            )
-            with results_folder(folder, {}) as scratch:
-                place = (thinned.origin, scan.scale, scan.cloud.frame.wkt)
+            shown = (metrics, _conversions_used(self.conversions), notes, flux is not None)
+            page = render_report(scan.source.name, thinned, classes.fuel, loads.voxel >= 0, *shown)
+            with results_of(folder, metrics.plot_row(), scan.work) as scratch:
+                place = (thinned.origin, scan.scale, scan.source.sample.frame.wkt)
                 write_fuel(scratch, loads, metrics, self.conversions, *place)
                 (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
-                points = scratch / self.reader.points_name(scan.cloud)
-                scan.write(points, {"fuel_class": (classes.fuel, Fuel.UNUSABLE)})
-        progress(1, "Done")
+                scan.write(scratch, "fuel_class", classes.fuel, Fuel.UNUSABLE)
         return PlotFuels(scan.per_point(classes.fuel, Fuel.UNUSABLE), metrics, notes, folder)
 
 
@@ -344,6 +350,8 @@ def fuels(
     point_format: PointFormat = "laz",
     model: WoodLeafModel = "default",
     device: Device = "auto",
+    memory: Memory = 3.0,
+    scheduler: Scheduler = None,
     progress: Progress = silent,
 ) -> PlotFuels | ScansOfFuel:
     """Give each point of a plot its fuel class, measure the canopy and surface fuel, and write
@@ -352,29 +360,20 @@ def fuels(
     ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives ``PlotFuels``; a folder
     or several files give ``ScansOfFuel``.
     """
-    conversions = Conversions(
-        leaf_mass=leaf_mass,
-        clumping=clumping,
-        twig_mass=twig_mass,
-        wood_density=wood_density,
-        stick_diameter=stick_diameter,
-        leaf_surface=leaf_surface,
-        litter_load=litter_load,
-        litter_depth=litter_depth,
-        live_moisture=live_moisture,
-        dead_moisture=dead_moisture,
-    )
-    reader = ScanReader.of(model, device, (units, z_units), label_field, point_format)
-    job = _Job(
-        reader, cell_size, layer_height, None if scanners is None else Path(scanners), conversions
-    )
-    if not several(inputs):
-        return job.run(the_scan(inputs), None if output is None else Path(output), progress)
-    if job.scanners and not job.scanners.is_dir():
+    arguments, table = dict(locals()), None if scanners is None else Path(scanners)
+    conversions = Conversions(**{own.name: arguments[own.name] for own in fields(Conversions)})
+    if table and several(inputs) and not table.is_dir():
         raise SilvapointError("For several scans, give 'scanners' a folder of NAME_scanners.csv.")
-
-    def row(source: Path | Cloud, folder: Path | None, share: Progress) -> dict[str, np.ndarray]:
-        plot = job.run(source, folder, share).metrics.plot
-        return {name: np.array([value]) for name, value in plot.items()}
-
-    return ScansOfFuel(each_scan(inputs, output, "plots.csv", row, progress))
+    with scan_reader(arguments) as reader:
+        job = _Job(reader, cell_size, layer_height, table, conversions)
+        if not several(inputs):
+            return job.run(the_scan(inputs), None if output is None else Path(output), progress)
+        plots = each_scan(
+            inputs,
+            output,
+            "plots.csv",
+            lambda *own: job.run(*own).metrics.plot_row(),
+            progress,
+            lambda file: {"scanners": job.scanner_tables(file)},
+        )
+    return ScansOfFuel(plots)

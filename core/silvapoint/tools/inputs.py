@@ -1,9 +1,10 @@
 """What several tools accept: point clouds, models, reports and common options."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from silvapoint.io import READABLE, Cloud
 from silvapoint.io.files import expand
 from silvapoint.io.units import METRES_PER
 from silvapoint.tools.declaration import Codes, Parameter
+
+if TYPE_CHECKING:
+    from silvapoint.woodleaf.prediction import Predictor
 
 PathLike = str | os.PathLike[str]
 Clouds = PathLike | Sequence[PathLike] | np.ndarray | Cloud
@@ -63,6 +67,26 @@ HeightUnits = Annotated[
     str,
     Parameter("choice", "Height units", "Unit of z, if it differs.", choices=UNITS, advanced=True),
 ]
+Memory = Annotated[
+    float,
+    Parameter(
+        "number",
+        "Memory",
+        "Larger LAS and LAZ files are streamed through the disk to stay within this.",
+        "GiB",
+        (1, 1000),
+        advanced=True,
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Parameter(
+        "text",
+        "Dask scheduler",
+        "Run the tiles on its workers; an address such as tcp://head:8786.",
+        advanced=True,
+    ),
+]
 
 
 def given_paths(clouds: Clouds) -> list[Path]:
@@ -91,6 +115,21 @@ def in_memory(clouds: Clouds) -> Cloud:
     from silvapoint.io.npy import as_cloud
 
     return clouds if isinstance(clouds, Cloud) else as_cloud(np.asarray(clouds))
+
+
+@contextmanager
+def predicting(
+    model: PathLike, device: str, memory: float, scheduler: str | None
+) -> Iterator["Predictor"]:
+    from silvapoint.cluster import workers_at
+    from silvapoint.learning.device import choose_device
+    from silvapoint.learning.model_file import load_model
+    from silvapoint.woodleaf.prediction import Predictor
+    from silvapoint.woodleaf.tiles import most_voxels
+
+    loaded, device = load_model(str(model)), device if scheduler else choose_device(device)
+    with workers_at(scheduler) as workers:
+        yield Predictor(loaded, device, tile_voxels=most_voxels(memory), workers=workers)
 
 
 def report_paths(output: Path) -> list[Path]:

@@ -8,15 +8,16 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud
-from silvapoint.io.files import concerning
-from silvapoint.io.results import protect_folder, results_folder
+from silvapoint.io.results import protect_folder
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
     Clouds,
     Device,
     HeightUnits,
+    Memory,
     PathLike,
+    Scheduler,
     Units,
     WoodLeafModel,
     several,
@@ -25,13 +26,14 @@ from silvapoint.tools.scans import (
     LabelField,
     PointFormat,
     ResultFolder,
-    Scan,
-    ScanReader,
     each_scan,
+    results_of,
+    scan_reader,
     the_scan,
 )
 
 if TYPE_CHECKING:
+    from silvapoint.tools.scan_reading import Scan, ScanReader
     from silvapoint.trees.tables import Columns
 
 MOST_PRINTED = 12
@@ -86,7 +88,7 @@ class ScansOfTrees:
         )
 
 
-def _given_trees(scan: Scan, field: str) -> np.ndarray:
+def _given_trees(scan: "Scan", field: str) -> np.ndarray:
     """The user's tree number (M,) of each cell; where points disagree, the highest."""
     given = np.zeros(len(scan.thinned) + 1, np.int32)
     for cloud, cell in scan.pieces():
@@ -114,7 +116,7 @@ def _notes(trees: "Columns", has_ground: bool) -> list[str]:
 
 @dataclass(frozen=True)
 class _Job:
-    reader: ScanReader
+    reader: "ScanReader"
     least_dbh: float
     twig_radius: float
     tree_field: str | None
@@ -125,20 +127,28 @@ class _Job:
 
     def run(self, source: Path | Cloud, folder: Path | None, progress: Progress) -> TreeVolumes:
         from silvapoint.trees import harvest, tables
-        from silvapoint.trees.inventory import require_trees, take_inventory
 
         file = source if isinstance(source, Path) else None
         limit = tables.limit_column(self.diameter_limit)
         measured = harvest.read_measured(self.measured, limit) if self.measured else None
         if folder:
             protect_folder(folder, [*tables.FILES, "points.*"], filter(None, [file, self.measured]))
-        scan = self.reader.read(source, folder is not None, portion(progress, 0, 0.4))
-        with concerning(file):
-            given = _given_trees(scan, self.tree_field) if self.tree_field else None
-            inventory = take_inventory(
-                scan.thinned, self.least_dbh, self.twig_radius, given, portion(progress, 0.4, 0.75)
-            )
-            require_trees(inventory, self.least_dbh)
+        with self.reader.opened(source, folder, portion(progress, 0, 0.4)) as scan:
+            result = self._measure(scan, measured, folder, progress)
+        progress(1, "Done")
+        return result
+
+    def _measure(
+        self, scan: "Scan", measured: "Columns | None", folder: Path | None, progress: Progress
+    ) -> TreeVolumes:
+        from silvapoint.trees import harvest, tables
+        from silvapoint.trees.inventory import require_trees, take_inventory
+
+        given = _given_trees(scan, self.tree_field) if self.tree_field else None
+        inventory = take_inventory(
+            scan.thinned, self.least_dbh, self.twig_radius, given, portion(progress, 0.4, 0.75)
+        )
+        require_trees(inventory, self.least_dbh)
         trees = tables.tree_table(inventory, scan.scale, self.diameter_limit, self.wood_density)
         if measured:
             trees |= harvest.beside(trees, measured, scan.scale)
@@ -149,12 +159,13 @@ class _Job:
             from silvapoint.trees.report import render_report
 
             progress(0.75, "Writing")
-            with results_folder(folder, {}) as scratch:
-                write_inventory(scratch, inventory, trees, plot, scan.scale, scan.cloud.frame.wkt)
-                page = render_report(file.name if file else "a scan", inventory, trees, plot, notes)
+            with results_of(folder, trees, scan.work) as scratch:
+                write_inventory(
+                    scratch, inventory, trees, plot, scan.scale, scan.source.sample.frame.wkt
+                )
+                page = render_report(scan.source.name, inventory, trees, plot, notes)
                 (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
-                scan.write(scratch / self.reader.points_name(scan.cloud), {"tree_id": (tree_id, 0)})
-        progress(1, "Done")
+                scan.write(scratch, "tree_id", tree_id, 0)
         cylinders = tables.cylinder_tables(inventory)
         return TreeVolumes(trees, plot, cylinders, scan.per_point(tree_id, 0), notes, folder)
 
@@ -234,6 +245,8 @@ def qsm(
     point_format: PointFormat = "laz",
     model: WoodLeafModel = "default",
     device: Device = "auto",
+    memory: Memory = 3.0,
+    scheduler: Scheduler = None,
     progress: Progress = silent,
 ) -> TreeVolumes | ScansOfTrees:
     """Find the trees of a terrestrial scan, model each as cylinders, and report its height, DBH and
@@ -242,17 +255,22 @@ def qsm(
     ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives ``TreeVolumes``; a folder
     or several files give ``ScansOfTrees``.
     """
-    reader = ScanReader.of(
-        None if all_wood else model, device, (units, z_units), label_field, point_format
-    )
-    table = None if measured is None else Path(measured)
-    job = _Job(
-        reader, least_dbh, twig_radius, tree_field, diameter_limit, wood_density, plot_area, table
-    )
-    if not several(inputs):
-        return job.run(the_scan(inputs), None if output is None else Path(output), progress)
-    if table:
+    arguments, table = dict(locals()), None if measured is None else Path(measured)
+    if table and several(inputs):
         raise SilvapointError("'measured' describes one scan. Run the scans one by one.")
-    return ScansOfTrees(
-        each_scan(inputs, output, "trees.csv", lambda *own: job.run(*own).trees, progress)
-    )
+    with scan_reader(arguments, all_wood) as reader:
+        job = _Job(
+            reader,
+            least_dbh,
+            twig_radius,
+            tree_field,
+            diameter_limit,
+            wood_density,
+            plot_area,
+            table,
+        )
+        if not several(inputs):
+            return job.run(the_scan(inputs), None if output is None else Path(output), progress)
+        return ScansOfTrees(
+            each_scan(inputs, output, "trees.csv", lambda *own: job.run(*own).trees, progress)
+        )

@@ -1,37 +1,36 @@
 """The ``segment`` tool."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import WRITABLE, Cloud, check_writable, read_cloud, write_cloud
-from silvapoint.io.cloud import find_name
-from silvapoint.io.files import concerning, protect_inputs
-from silvapoint.labels import GROUND_CLASS, Component
-from silvapoint.progress import Progress, portion, silent
+from silvapoint.io import WRITABLE, check_writable, provenance
+from silvapoint.io.files import protect_inputs
+from silvapoint.progress import Progress, silent
 from silvapoint.tools.batches import each_file, stem_of
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
     Clouds,
     Device,
     HeightUnits,
+    Memory,
     PathLike,
+    Scheduler,
     Units,
     WoodLeafModel,
     cloud_files,
     in_memory,
+    predicting,
     several,
 )
 
 if TYPE_CHECKING:
-    from silvapoint.woodleaf.labelling import Labeller
+    from silvapoint.woodleaf.job import Job
     from silvapoint.woodleaf.segmentation import Segmentation
-
-UNCLASSIFIED = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -43,62 +42,6 @@ class SegmentedFiles:
 
     def __str__(self) -> str:
         return "\n".join(self.summaries)
-
-
-@dataclass(frozen=True)
-class _Job:
-    """One set of options, applied to any number of clouds."""
-
-    labeller: "Labeller"
-    add_height: bool
-    classify_ground: bool
-    prefix: str
-
-    def field_names(self, cloud: Cloud) -> list[str]:
-        """The fields to add. Those of an earlier run are replaced, but never someone else's."""
-        wanted = ["component", "wood_prob", *["height_above_ground"] * self.add_height]
-        names = [self.prefix + name for name in wanted]
-        found = [find_name(cloud.fields, name) for name in names]
-        if any(found) and not all(found[:2]):
-            raise SilvapointError(
-                f"It already has a field '{next(filter(None, found))}' that Silvapoint did not "
-                "write. Set 'field_prefix', for instance to sp_, to keep both."
-            )
-        return names
-
-    def labelled(self, cloud: Cloud, result: "Segmentation") -> Cloud:
-        values = (result.component, result.wood_prob, result.height)
-        fields = dict(zip(self.field_names(cloud), values, strict=False))
-        if self.classify_ground:
-            classes = cloud.get("classification")
-            classes = np.zeros(len(cloud), np.uint8) if classes is None else classes.copy()
-            classes[(result.component == Component.GROUND) & np.isin(classes, UNCLASSIFIED)] = (
-                GROUND_CLASS
-            )
-            fields["classification"] = classes
-        return cloud.with_fields(fields)
-
-    def run(
-        self, source: Path | Cloud, output: Path | None, copy: Path | None, progress: Progress
-    ) -> "Segmentation":
-        progress(0, "Reading")
-        cloud = source if isinstance(source, Cloud) else read_cloud(source)
-        with concerning(source if isinstance(source, Path) else None):
-            if output:  # fail before the work, not after it
-                trial = dict.fromkeys(self.field_names(cloud), np.zeros(0, np.float32))
-                check_writable(output, cloud.with_fields(trial))
-            result = self.labeller.label(cloud, portion(progress, 0.15, 0.9))
-        if output:
-            progress(0.9, "Writing")
-            write_cloud(output, self.labelled(cloud, result))
-        if copy:
-            from silvapoint.woodleaf.display import write_display_copy
-
-            progress(0.95, "Writing the display copy")
-            labelled = self.labelled(cloud, result)
-            write_display_copy(copy, labelled, next(iter(labelled.added)))
-        progress(1, "Done")
-        return result
 
 
 def _outputs_in(folder: Path, files: list[Path], file_format: str) -> list[Path]:
@@ -115,18 +58,60 @@ def _outputs_in(folder: Path, files: list[Path], file_format: str) -> list[Path]
 
 
 def _run_files(
-    job: _Job,
+    job: "Job",
     files: list[Path],
     outputs: list[Path],
     copies: Sequence[Path | None],
+    adjacent: bool,
     progress: Progress,
 ) -> SegmentedFiles:
+    """A file is skipped if its output says that the same call made it."""
+    from silvapoint.io.formats import record_of
+    from silvapoint.woodleaf.borders import Borders
+
+    borders = Borders(files if adjacent and len(files) > 1 else [], job.labeller)
+
     def run(number: int, share: Progress) -> tuple[dict[str, int], str]:
-        result = job.run(files[number], outputs[number], copies[number], share)
-        return result.counts(), f"{outputs[number]}: {result}"
+        file, output, copy = files[number], outputs[number], copies[number]
+        with provenance.amended(inputs=[file], neighbours=borders.neighbours(file)):
+            earlier = record_of(output)
+            if provenance.is_same_job(earlier) and (
+                not copy or provenance.is_same_job(record_of(copy))
+            ):
+                found = earlier["result"]
+                return found["counts"], f"{output}: {found['summary']} It was finished already."
+            result = job.run(file, output, copy, share, borders.context(file))
+        return result.counts(), f"{output}: {result}"
 
     counts, summaries = zip(*each_file(files, run, progress), strict=True)
     return SegmentedFiles(dict(zip(outputs, counts, strict=True)), list(summaries))
+
+
+def _run(
+    job: "Job",
+    inputs: Clouds,
+    target: Path | None,
+    copy: Path | None,
+    output_format: str,
+    adjacent: bool,
+    progress: Progress,
+) -> "Segmentation | SegmentedFiles":
+    files = cloud_files(inputs)
+    if several(inputs):
+        if target is None:
+            raise SilvapointError("Several inputs need a folder as the output.")
+        outputs = _outputs_in(target, files, output_format)
+        copies = _outputs_in(copy, files, "copc.laz") if copy else []
+        protect_inputs(files, outputs + copies)
+        return _run_files(job, files, outputs, copies or [None] * len(files), adjacent, progress)
+    if target:
+        if files and (target.is_dir() or not target.suffix):
+            [target] = _outputs_in(target, files, output_format)
+        check_writable(target)
+    if copy and not copy.name.lower().endswith(".copc.laz"):
+        raise SilvapointError(f"The display copy's name must end in .copc.laz, unlike {copy.name}.")
+    protect_inputs(files, filter(None, [target, copy]))
+    return job.run(files[0] if files else in_memory(inputs), target, copy, progress)
 
 
 @tool("Separate wood and leaves")
@@ -199,7 +184,7 @@ def segment(
         Parameter(
             "number",
             "Tile size",
-            "Longest side of a tile. By default tiles are as large as fits about 1.5 GiB.",
+            "Longest side of a tile. By default tiles are as large as fits the memory.",
             unit="m",
             bounds=(2, 5000),
             advanced=True,
@@ -244,6 +229,17 @@ def segment(
         ),
     ] = None,
     device: Device = "auto",
+    adjacent: Annotated[
+        bool,
+        Parameter(
+            "switch",
+            "Adjacent files",
+            "LAS and LAZ files whose boxes meet see 3 m into each other.",
+            advanced=True,
+        ),
+    ] = True,
+    memory: Memory = 3.0,
+    scheduler: Scheduler = None,
     progress: Progress = silent,
 ) -> "Segmentation | SegmentedFiles":
     """Label every point of a terrestrial or mobile scan. Adds the fields component (0 leaf,
@@ -252,34 +248,17 @@ def segment(
     ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives a ``Segmentation``;
     a folder or several files give ``SegmentedFiles``.
     """
-    from silvapoint.learning.device import choose_device
-    from silvapoint.learning.model_file import load_model
+    from silvapoint.woodleaf.job import Job
     from silvapoint.woodleaf.labelling import Labeller
-    from silvapoint.woodleaf.prediction import Predictor
     from silvapoint.woodleaf.refinement import parse_steps
     from silvapoint.woodleaf.segmentation import Settings
 
-    files = cloud_files(inputs)
-    predictor = Predictor(
-        load_model(str(model)), choose_device(device), tile_size or np.inf, votes, block_points
-    )
-    settings = Settings(predictor, ground != "none", check_density, parse_steps(refine))
-    labeller = Labeller(settings, ground == "auto", (units, z_units))
-    job = _Job(labeller, add_height, classify_ground, field_prefix)
-    target = None if output is None else Path(output)
-    copy = None if display_copy is None else Path(display_copy)
-    if several(inputs):
-        if target is None:
-            raise SilvapointError("Several inputs need a folder as the output.")
-        outputs = _outputs_in(target, files, output_format)
-        copies = _outputs_in(copy, files, "copc.laz") if copy else []
-        protect_inputs(files, outputs + copies)
-        return _run_files(job, files, outputs, copies or [None] * len(files), progress)
-    if target:
-        if files and (target.is_dir() or not target.suffix):
-            [target] = _outputs_in(target, files, output_format)
-        check_writable(target)
-    if copy and not copy.name.lower().endswith(".copc.laz"):
-        raise SilvapointError(f"The display copy's name must end in .copc.laz, unlike {copy.name}.")
-    protect_inputs(files, filter(None, [target, copy]))
-    return job.run(files[0] if files else in_memory(inputs), target, copy, progress)
+    target, copy = (None if own is None else Path(own) for own in (output, display_copy))
+    with predicting(model, device, memory, scheduler) as usual:
+        predictor = replace(
+            usual, tile_size=tile_size or np.inf, votes=votes, block_points=block_points
+        )
+        settings = Settings(predictor, ground != "none", check_density, parse_steps(refine))
+        labeller = Labeller(settings, ground == "auto", (units, z_units))
+        job = Job(labeller, add_height, classify_ground, field_prefix, memory)
+        return _run(job, inputs, target, copy, output_format, adjacent, progress)

@@ -14,6 +14,7 @@ from silvapoint.terrain.columns import columns_of
 from silvapoint_models.voxels import FINEST_VOXEL, WIDEST, bounds, voxelise
 
 SIDES = {Component.WOOD: 0.01, Component.LEAF: 0.04, Component.GROUND: 0.04}  # metres
+WIDEST_PLOT = 2000.0  # metres
 FEWEST_IN_COLUMN = 20
 
 
@@ -64,6 +65,9 @@ def thin(xyz: np.ndarray, component: np.ndarray) -> tuple[np.ndarray, np.ndarray
     cell, centroids = np.full(len(xyz), -1, np.int32), list[np.ndarray]()
     for kind, side in SIDES.items():
         rows = np.flatnonzero(component == kind)
+        if len(rows) and np.ptp(bounds(xyz[rows]), axis=0).max() > WIDEST_PLOT:
+            near = np.abs(xyz[rows] - np.median(xyz[rows], axis=0)).max(axis=1) < WIDEST_PLOT / 2
+            rows = rows[near] if near.mean() > 0.99 else rows  # strays, and not a wide scan
         own, index = cells(xyz.take(rows, axis=0), side)
         cell[rows] = index + sum(map(len, centroids))
         centroids.append(own)
@@ -72,8 +76,8 @@ def thin(xyz: np.ndarray, component: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def with_heights(centroids: np.ndarray, component: np.ndarray) -> Thinned:
-    """The cells that ``thin`` gives, moved to an origin and set over their ground."""
-    origin = bounds(centroids)[0]
-    xyz = centroids - origin
+    """The cells that ``thin`` gives, moved in place to an origin and set over their ground."""
+    origin, xyz = bounds(centroids)[0], centroids
+    xyz -= origin
     ground = classified_ground(xyz, component == Component.GROUND)
     return Thinned(origin, xyz, component, ground.height if ground else None)

@@ -1,16 +1,18 @@
 """Run a model over voxels, on a GPU if there is one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from silvapoint.cluster import Here, Workers
+from silvapoint.learning.device import choose_device
 from silvapoint.learning.model_file import Model
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.woodleaf.tiles import split_into_tiles
+from silvapoint.woodleaf.tiles import MOST_VOXELS, split_into_tiles
 from silvapoint_models.architectures import PUBLISHED
 from silvapoint_models.numpy_operators import NumpyOperators
 from silvapoint_models.pyramid import Level, build_pyramid
@@ -51,20 +53,28 @@ class Predictor:
     tile_size: float = np.inf  # metres
     votes: int | None = None
     block_points: int | None = None
+    tile_voxels: int = MOST_VOXELS
+    workers: Workers = field(default_factory=Here)
+
+
+def tile_logits(model: Model, device: str, voxels: Voxels) -> np.ndarray:
+    """``device`` may be "auto", for the machine that this runs on to decide."""
+    pyramid = build_pyramid(voxels, _layout(model).depth)
+    if (device := choose_device(device)) == "cpu":
+        return logits_with_numpy(model, pyramid)
+    return logits_with_torch(model, pyramid, device)
 
 
 def _voxel_logits(voxels: Voxels, predictor: Predictor, progress: Progress) -> np.ndarray:
-    logits, done, model = np.empty(len(voxels), np.float32), 0, predictor.model
-    for tile in split_into_tiles(voxels.xyz, predictor.tile_size):
-        progress(done / len(voxels), "Separating wood and leaves")
-        pyramid = build_pyramid(voxels[tile.rows], _layout(model).depth)
-        if predictor.device == "cpu":
-            own = logits_with_numpy(model, pyramid)
-        else:
-            own = logits_with_torch(model, pyramid, predictor.device)
-        del pyramid  # before the next one is built
+    logits, done = np.empty(len(voxels), np.float32), 0
+    tiles = list(split_into_tiles(voxels.xyz, predictor.tile_size, predictor.tile_voxels))
+    jobs = ((predictor.model, predictor.device, voxels[tile.rows]) for tile in tiles)
+    progress(0, "Separating wood and leaves")
+    found = predictor.workers.map(tile_logits, jobs, lambda why: progress(done / len(voxels), why))
+    for tile, own in zip(tiles, found, strict=True):
         logits[tile.rows[tile.core]] = own[tile.core]
         done += int(tile.core.sum())
+        progress(done / len(voxels), "Separating wood and leaves")
     return logits
 
 
@@ -89,7 +99,7 @@ def _voter(
     from silvapoint_models.blocks import eigenfeatures
 
     architecture, xyz = PUBLISHED[predictor.model.layout], voxels.xyz
-    network = predictor.model.network(predictor.device).eval()
+    network = predictor.model.network(choose_device(predictor.device)).eval()
     most = predictor.block_points or architecture.points * (1 + architecture.octants)
     if architecture.octants:
         return lambda vote, progress: (

@@ -12,6 +12,12 @@ from silvapoint.woodleaf.prediction import Predictor, wood_probability
 from silvapoint_models.pyramid import NEIGHBOURS
 from silvapoint_models.voxels import Voxels, voxelise
 
+KNOWN, OTHER = 1, 2
+# A voxel's kind. By class, its points are ground if the file says so and plants if not.
+NO_LABEL, PLANT, GROUND, BY_CLASS = range(4)
+VOXEL_LABEL = np.dtype([("kind", "u1"), ("wood_prob", "f4"), ("height", "f4")])
+CLASS_IGNORED = "Class 2 does not form a ground surface here, and was ignored."
+
 
 @dataclass(frozen=True)
 class Segmentation:
@@ -33,15 +39,21 @@ class Segmentation:
     wood_prob: np.ndarray
     height: np.ndarray
     notes: list[str] = field(default_factory=list)
+    # Counted on the way for a cloud whose labels are on disk, where a second look is slow.
+    counted: dict[str, int] | None = field(default=None, repr=False)
 
     def counts(self) -> dict[str, int]:
         """Points per component, by name."""
-        return {kind.name.lower(): int((self.component == kind).sum()) for kind in Component}
+        return self.counted or count_components(self.component)
 
     def __str__(self) -> str:
         total = len(self.component)
         shares = ", ".join(f"{n / total:.1%} {name}" for name, n in self.counts().items() if n)
         return " ".join([f"{total:,} points{': ' if shares else ''}{shares}.", *self.notes])
+
+
+def count_components(component: np.ndarray) -> dict[str, int]:
+    return {kind.name.lower(): int(np.count_nonzero(component == kind)) for kind in Component}
 
 
 @dataclass(frozen=True)
@@ -63,22 +75,59 @@ def usable_rows(xyz: np.ndarray, excluded: np.ndarray | None, settings: Settings
     return usable
 
 
-def _ground(
-    voxels: Voxels,
-    voxel: np.ndarray,
-    known: np.ndarray | None,
-    settings: Settings,
-    notes: list[str],
-) -> tuple[Ground | None, np.ndarray]:
-    """The ground among the voxels, and which points (N,) are ground."""
-    if known is not None and known.any():
-        marked = np.zeros(len(voxels), bool)
-        marked[voxel[known]] = True
-        if ground := classified_ground(voxels.xyz, marked):
-            return ground, known
-        notes.append("Class 2 does not form a ground surface here, and was ignored.")
-    ground = find_ground(voxels.xyz) if settings.find_ground else None
-    return ground, ground.is_ground[voxel] if ground else np.zeros(len(voxel), bool)
+def _ground(voxels: Voxels, marks: np.ndarray, settings: Settings) -> tuple[Ground | None, bool]:
+    """The ground among the voxels, and whether it is the one that the file's classes give."""
+    if (marks & KNOWN).any() and (ground := classified_ground(voxels.xyz, marks & KNOWN > 0)):
+        return ground, True
+    return find_ground(voxels.xyz) if settings.find_ground else None, False
+
+
+def marks_of(voxel: np.ndarray, count: int, known: np.ndarray | None) -> np.ndarray:
+    """For each of ``count`` voxels, whether points of ``KNOWN`` ground and ``OTHER`` ones are in it."""
+    if known is None or not known.any():
+        return np.full(count, OTHER, np.uint8)
+    marks = np.zeros(count, np.uint8)
+    marks[voxel[~known]] = OTHER
+    marks[voxel[known]] |= KNOWN
+    return marks
+
+
+def label_voxels(
+    voxels: Voxels, marks: np.ndarray, settings: Settings, progress: Progress = silent
+) -> np.ndarray:
+    """The ``VOXEL_LABEL`` (M,) of a whole cloud's voxels, or of a tile's."""
+    labels = np.zeros(len(voxels), VOXEL_LABEL)
+    labels["height"] = np.nan
+    if len(voxels) < NEIGHBOURS:
+        return labels
+    ground, by_class = _ground(voxels, marks, settings)
+    labels["kind"], plant = BY_CLASS if by_class else PLANT, marks & OTHER > 0
+    if ground:
+        labels["height"] = ground.height
+    if not by_class:
+        plant = ~ground.is_ground if ground else np.ones(len(voxels), bool)
+        labels["kind"][~plant] = GROUND
+    if settings.predictor is None:
+        labels["wood_prob"] = plant
+    elif plant.any():
+        plants = voxels if plant.all() else voxels[plant]
+        found = wood_probability(plants, settings.predictor, progress)
+        labels["wood_prob"][plant] = refinement.refined(plants.xyz, found, settings.refinement)
+    return labels
+
+
+def label_points(
+    labels: np.ndarray, voxel: np.ndarray, known: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Component, wood_prob and height (N,) of points, from their ``voxel`` (N,) among ``labels``."""
+    kind, wood_prob, height = (
+        np.ascontiguousarray(labels[name])[voxel] for name in VOXEL_LABEL.names or ()
+    )
+    is_ground = kind == GROUND if known is None else (kind == GROUND) | (kind == BY_CLASS) & known
+    wood_prob[is_ground] = 0
+    component = np.where(is_ground, np.int8(Component.GROUND), wood_prob > 0.5)
+    component[kind == NO_LABEL] = Component.UNUSABLE
+    return component, wood_prob, height
 
 
 def segment_points(
@@ -113,20 +162,11 @@ def segment_points(
         suitability.check_density(voxels, voxel)
 
     known = None if known_ground is None else known_ground[rows]
-    ground, is_ground = _ground(voxels, voxel, known, settings, result.notes)
-    plant = np.zeros(len(voxels), bool)
-    plant[voxel[~is_ground]] = True
-    probability = np.zeros(len(voxels), np.float32)
-    if settings.predictor is None:
-        probability[:] = 1
-    elif plant.any():
-        plants = voxels if plant.all() else voxels[plant]
-        found = wood_probability(plants, settings.predictor, portion(progress, 0.1, 1))
-        probability[plant] = refinement.refined(plants.xyz, found, settings.refinement)
-
-    wood_prob = np.where(is_ground, np.float32(0), probability[voxel])
-    result.wood_prob[rows] = wood_prob
-    result.component[rows] = np.where(is_ground, np.int8(Component.GROUND), wood_prob > 0.5)
-    if ground:
-        result.height[rows] = ground.height[voxel]
+    marks = marks_of(voxel, len(voxels), known)
+    labels = label_voxels(voxels, marks, settings, portion(progress, 0.1, 1))
+    if (marks & KNOWN).any() and labels["kind"][0] != BY_CLASS:
+        result.notes.append(CLASS_IGNORED)
+    result.component[rows], result.wood_prob[rows], result.height[rows] = label_points(
+        labels, voxel, known
+    )
     return result

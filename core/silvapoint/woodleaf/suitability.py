@@ -12,6 +12,7 @@ WIDEST_SPACING_FROM_ABOVE = 0.06
 TALLEST_FOREST = 200.0  # metres; more than any tree on a cliff
 MOST_STRAYS = 0.01  # share of the points
 _UNITS = "If the coordinates are not metres, set 'units' to ft, cm or mm."
+TOO_WIDE = f"The cloud reaches over {WIDEST / 2:,.0f} m from its first points. {_UNITS}"
 
 
 def near_the_rest(xyz: np.ndarray) -> np.ndarray:

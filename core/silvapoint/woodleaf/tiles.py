@@ -20,24 +20,40 @@ class Tile:
     core: np.ndarray
 
 
-def split_into_tiles(xyz: np.ndarray, side: float = np.inf) -> Iterator[Tile]:
+def most_voxels(memory: float) -> int:
+    """How many a tile may hold within ``memory`` GiB. Tiles gain little from being larger."""
+    return int(np.clip((memory - 1) * 1e6, 200_000, MOST_VOXELS))
+
+
+def _parts(extent: np.ndarray, load: float, most: int) -> int:
+    """Into how many equal tiles the longer side of a plan ``extent`` (2,) is best cut."""
+    padded = np.prod(extent + 2 * BUFFER)
+    side = np.sqrt(0.85 * most * padded / load) - 2 * BUFFER
+    return max(int(np.ceil(extent.max() / max(side, SMALLEST_SIDE))), 2)
+
+
+def split_into_tiles(
+    xyz: np.ndarray, side: float = np.inf, most: int = MOST_VOXELS, voxels: np.ndarray | None = None
+) -> Iterator[Tile]:
     """Tiles whose cores hold each point of ``xyz`` (N, 3) once and span at most ``side`` metres.
 
-    Tiles are halved until they fit in memory. They are cut in plan, or in height where a tile is
-    far taller than wide.
+    Tiles are cut until they hold at ``most`` so many voxels, of which each point is one unless
+    ``voxels`` (N,) says otherwise. They are cut in plan, or in height if far taller than wide.
     """
     waiting = [Tile(np.arange(len(xyz), dtype=np.int32), np.ones(len(xyz), bool))]
     while waiting:
         tile = waiting.pop()
         low, high = bounds(xyz.take(tile.rows[tile.core], axis=0))
-        extent = high - low
-        if len(tile.rows) > MOST_VOXELS and extent.max() > SMALLEST_SIDE:
+        extent, parts = high - low, 2
+        load = len(tile.rows) if voxels is None else int(voxels[tile.rows].sum())
+        if load > most and extent.max() > SMALLEST_SIDE:
             axis = int(np.argmax(extent if extent[:2].max() < 2 * BUFFER else extent[:2]))
+            parts = _parts(extent[:2], load, most)
         elif extent[:2].max() > side:
             axis = int(np.argmax(extent[:2]))
         else:
             yield tile
             continue
-        beyond = xyz[tile.rows, axis] - (low[axis] + high[axis]) / 2
+        beyond = xyz[tile.rows, axis] - (low[axis] + extent[axis] * (parts // 2) / parts)
         for core, kept in ((beyond < 0, beyond < BUFFER), (beyond >= 0, beyond >= -BUFFER)):
             waiting.append(Tile(tile.rows[kept], (tile.core & core)[kept]))

@@ -12,7 +12,7 @@ from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Device, PathLike, report_paths
+from silvapoint.tools.inputs import Device, PathLike, Scheduler, report_paths
 from silvapoint.tools.species import parameters as p
 from silvapoint.tools.species.results import Outcome
 
@@ -94,6 +94,7 @@ def species_classify(
     full_scale: p.FullScale = None,
     crs: p.Crs = None,
     device: Device = "auto",
+    scheduler: Scheduler = None,
     progress: Progress = silent,
 ) -> Outcome:
     """Map species on a grid of patches, or in your own polygons. A patch that is empty, not
@@ -102,15 +103,23 @@ def species_classify(
     import geopandas as gpd
     import shapely
 
+    from silvapoint.cluster import workers_at
     from silvapoint.io import vectors
     from silvapoint.io.text_writer import write_csv
+    from silvapoint.io.work import work_folder
     from silvapoint.species import mapping, maps
     from silvapoint.species.model import load_species_model
     from silvapoint.species.patches import overlapping
+    from silvapoint.species.predicting import Run
     from silvapoint.species.style import species_colours
 
     trained = load_species_model(Path(model), choose_device(device))
     mapping.require_sources(trained, bool(lidar), bool(imagery or infrared))
+    if scheduler:  # workers start in folders of their own
+        arguments |= {
+            name: [own.absolute() for own in arguments[name] or ()]
+            for name in ("lidar", "imagery", "infrared", "dtm")
+        }
     survey = p.open_survey(arguments | mapping.unused_sources(trained))
     mapping.require_suitable(survey, trained)
     own, forest = (
@@ -130,8 +139,20 @@ def species_classify(
     if woods is not None:
         survey.require_cover(woods, "forest mask")
 
-    side, reads = patch_size or trained.patch_size, portion(progress, 0, 0.95)
-    with whole_file(target) as layer_file, whole_file(written[1]) as table_file:
+    # Tiles are too many to take checksums of, so their times stand in.
+    files = [own for own in (*survey.files, *layers) if own.is_file()]
+    key = (
+        [(str(own.resolve()), own.stat().st_size, own.stat().st_mtime_ns) for own in files],
+        [str(polygons), str(mask), str(area)],
+    )
+    side = patch_size or trained.patch_size
+    with (
+        workers_at(scheduler) as workers,
+        work_folder(target, key) as work,
+        whole_file(target, work) as layer_file,
+        whole_file(written[1]) as table_file,
+    ):
+        reads = Run(portion(progress, 0, 0.95), workers, work)
         if own:
             shapes, features = own.shapes(survey.crs), own.table
             if within is not None:
@@ -160,7 +181,14 @@ def species_classify(
         if grid.cell > 1.01 * cell:
             notes.append(f"The patches lie so far apart that the raster has {grid.cell:g} m cells.")
     progress(1, "Done")
-    return Outcome(written, [_area_table(totals)], notes, survey.skipped, features=layer.table)
+    return Outcome(
+        written,
+        [_area_table(totals)],
+        notes,
+        survey.skipped,
+        features=layer.table,
+        incomplete=bool(survey.skipped),
+    )
 
 
 @tool("Assess accuracy")

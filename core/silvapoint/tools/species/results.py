@@ -21,6 +21,7 @@ class Outcome:
     skipped: Mapping[Path, str] = field(default_factory=dict)
     accuracy: "Accuracy | None" = None
     features: Any = None
+    incomplete: bool = False  # the command then ends with a failing status
 
     def __str__(self) -> str:
         tables, lines = list(self.tables), list(self.notes)

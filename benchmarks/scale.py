@@ -1,0 +1,83 @@
+"""Time and memory on large inputs: scale.py FOLDER [segment] [measuring] [species].
+
+The inputs are made in FOLDER, which needs about 15 GB. Clouds are mirrored copies of one simulated
+plot, in random order throughout the file.
+"""
+
+import sys
+from pathlib import Path
+
+import laspy
+import numpy as np
+from measure import SILVAPOINT, cost_of
+
+import silvapoint
+from silvapoint.io.source import PIECE
+
+SIDE, PER_COPY = 18.0, 3_000_000
+
+
+def base_plot():
+    xyz = silvapoint.simulate(
+        seed=11, plot_size=SIDE, slope=4, spacing=0.033, understorey=0.4
+    ).cloud.xyz
+    xyz = xyz[(np.abs(xyz[:, :2]) < SIDE / 2).all(axis=1)]
+    return np.random.default_rng(0).permutation(xyz)[:PER_COPY]
+
+
+def large_cloud(folder, columns, rows):
+    path = folder / f"plot_{columns}x{rows}.laz"
+    if not path.exists():
+        base, rng = base_plot(), np.random.default_rng(0)
+        places = np.indices((columns, rows, 1)).reshape(3, -1).T
+        header = laspy.LasHeader(version="1.4", point_format=6)
+        header.scales, header.offsets = np.full(3, 0.001), np.zeros(3)
+        with laspy.open(path, "w", header=header) as writer:
+            for part in np.array_split(base, len(base) * len(places) // PIECE):
+                xyz = np.concatenate([part * (1 - 2 * (own % 2)) + own * SIDE for own in places])
+                points = laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header)
+                points.x, points.y, points.z = xyz.take(rng.permutation(len(xyz)), axis=0).T
+                writer.write_points(points)
+    return path
+
+
+def report(tool, amount, unit, *arguments):
+    cost = cost_of(SILVAPOINT, *tool.split(), *arguments)
+    each = f"{cost.seconds / amount:.2f} s per {unit}"
+    print(
+        f"| {tool} | {amount:.0f} | {cost.seconds:.0f} s | {each} | {cost.gibibytes:.2f} GiB |",
+        flush=True,
+    )
+
+
+def on_cloud(tool, folder, layout, output):
+    cloud = large_cloud(folder, *layout)
+    with laspy.open(cloud) as reader:
+        report(tool, reader.header.point_count / 1e6, "million", cloud, "-o", folder / output)
+
+
+def segment(folder):
+    for layout in ((5, 1), (10, 5)):
+        on_cloud("segment", folder, layout, "labelled.laz")
+
+
+def measuring(folder):
+    for tool in ("fuels", "qsm"):
+        for layout in ((2, 2), (5, 2)):
+            on_cloud(tool, folder, layout, tool)
+
+
+def species(folder):
+    from species_speed import square_kilometres, trained_model
+
+    model = trained_model(folder)
+    for count in (1, 10):
+        lidar, imagery = square_kilometres(folder / f"{count}km", count)
+        sources = ("--model", model, "--lidar", lidar, "--imagery", imagery)
+        report("species classify", count, "km²", *sources, "-o", folder / "map.gpkg")
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(exist_ok=True)
+    for part in sys.argv[2:] or ("segment", "measuring", "species"):
+        {"segment": segment, "measuring": measuring, "species": species}[part](Path(sys.argv[1]))

@@ -1,0 +1,91 @@
+"""A cloud that is read in pieces if it is too large to hold."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from silvapoint.io.cloud import Cloud
+from silvapoint.io.files import concerning, reading
+from silvapoint.io.formats import READABLE, read_cloud
+from silvapoint.io.resources import require_memory
+
+PIECE = 2_000_000  # points
+# Memory per byte of a file that is read and written whole.
+_GROWTH = {"npy": 3.5, "ply": 4, "pcd": 5, "text": 3, "e57": 8}
+
+
+def is_las(path: Path | None) -> bool:
+    return path is not None and READABLE.get(path.suffix.lower()) == "las"
+
+
+@dataclass(frozen=True)
+class Source:
+    """``sample`` is the whole cloud, unless it is ``streamed``; then it is the first piece."""
+
+    path: Path | None
+    sample: Cloud
+    count: int
+    streamed: bool = False
+
+    @staticmethod
+    def open(source: Path | Cloud, most_points: float, output: Path | None) -> "Source":
+        """LAS and LAZ with over ``most_points`` are streamed, if the ``output`` can be too."""
+        if isinstance(source, Cloud):
+            return Source(None, source, len(source))
+        if is_las(source):
+            from silvapoint.io.las import open_las, read_pieces
+
+            with reading(source), open_las(source) as reader:
+                count, record = reader.header.point_count, reader.header.point_format.size
+            if count > most_points and (output is None or is_las(output)):
+                with reading(source):
+                    return Source(source, next(read_pieces(source, PIECE)), count, True)
+            size, advice = count * (3 * record + 70), "Write .laz, which is streamed."
+        else:
+            with reading(source):
+                growth = _GROWTH.get(READABLE.get(source.suffix.lower(), ""), 0)
+                size, advice = (
+                    source.stat().st_size * growth,
+                    "Convert it to LAZ, which is streamed.",
+                )
+        with concerning(source):
+            require_memory(size, advice)
+        cloud = read_cloud(source)
+        return Source(source, cloud, len(cloud))
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "a scan"
+
+    def pieces(self) -> Iterable[Cloud]:
+        return self._read_again() if self.streamed else [self.sample]
+
+    def numbered_pieces(self) -> Iterator[tuple[Cloud, tuple[int, int]]]:
+        """The pieces, each with its first row and the one after its last."""
+        done = 0
+        for cloud in self.pieces():
+            yield cloud, (done, done + len(cloud))
+            done += len(cloud)
+
+    def every(self, step: int) -> Cloud:
+        """Every ``step``-th point of a streamed cloud."""
+        from silvapoint.io.las import joined
+
+        pieces = self.numbered_pieces()
+        records = [own.las.points.array[-first % step :: step].copy() for own, (first, _) in pieces]
+        return joined(self.sample, records)
+
+    def _read_again(self) -> Iterator[Cloud]:
+        from silvapoint.io.las import read_pieces
+
+        assert self.path is not None
+        # Whoever works on the pieces names the file.
+        with reading(self.path, named=False):
+            yield from read_pieces(self.path, PIECE)
+
+    def output_size(self, suffix: str) -> float:
+        """Roughly the bytes of this cloud with a few more fields, in the format of ``suffix``."""
+        record = 24 + sum(own.dtype.itemsize for own in self.sample.added.values())
+        if self.sample.las is not None:
+            record = self.sample.las.point_format.size
+        return self.count * (record + 8) * (0.3 if suffix.lower() == ".laz" else 1)

@@ -1,0 +1,90 @@
+"""Let the adjacent files of one survey see across their borders."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from silvapoint.errors import SilvapointError
+from silvapoint.io.files import reading
+from silvapoint.io.source import PIECE, is_las
+from silvapoint.io.units import metres_per_unit
+from silvapoint.woodleaf.labelling import Labeller
+from silvapoint.woodleaf.spill import Portion
+from silvapoint.woodleaf.suitability import near_the_rest
+from silvapoint.woodleaf.tiles import BUFFER
+from silvapoint_models.voxels import voxelise
+
+WIDEST_SEAM = 0.5  # metres between the boxes of files that were cut from one cloud, or of overlap
+RIMS_KEPT = 12  # in memory
+
+
+def _within(xyz: np.ndarray, box: np.ndarray, margin: float) -> np.ndarray:
+    west, south, east, north = box[:4] + margin * np.array([-1, -1, 1, 1])
+    return (xyz[:, 0] > west) & (xyz[:, 0] < east) & (xyz[:, 1] > south) & (xyz[:, 1] < north)
+
+
+class Borders:
+    """Files are adjacent if they are LAS or LAZ of one CRS, and their boxes meet but do not overlap.
+
+    Scans in local coordinates of their own overlap, and so lend each other nothing.
+    """
+
+    def __init__(self, files: list[Path], labeller: Labeller) -> None:
+        from silvapoint.io.las import frame_of, open_las
+
+        self._labeller, self._boxes, self._systems = labeller, {}, {}
+        self._rim = lru_cache(RIMS_KEPT)(self._read_rim)
+        for file in filter(is_las, files):
+            try:
+                with reading(file), open_las(file) as reader:
+                    header, frame = reader.header, frame_of(reader.header)
+                corners = np.array([header.mins, header.maxs])
+                corners = corners * metres_per_unit(corners, frame, *labeller.units)
+            except SilvapointError:
+                continue  # its own turn will say what is wrong
+            self._boxes[file], self._systems[file] = (
+                np.r_[corners[:, :2].ravel(), corners[:, 2]],
+                frame,
+            )
+
+    def neighbours(self, file: Path) -> list[Path]:
+        if file not in self._boxes:
+            return []
+        own, boxes = self._boxes[file], np.array(list(self._boxes.values()))
+        shared = np.minimum(own[[2, 3, 5]], boxes[:, [2, 3, 5]]) - np.maximum(
+            own[[0, 1, 4]], boxes[:, [0, 1, 4]]
+        )
+        meeting = (np.abs(shared[:, :2].min(axis=1)) < WIDEST_SEAM) & (shared[:, 2] > 0)
+        found = (other for other, meets in zip(self._boxes, meeting, strict=True) if meets)
+        return [o for o in found if o != file and self._systems[o] == self._systems[file]]
+
+    def _read_rim(self, file: Path) -> Portion:
+        """One point of each voxel near the edge of ``file``."""
+        from silvapoint.io.las import read_pieces
+
+        rims = [(np.empty((0, 3)), np.empty(0, np.uint8))]
+        try:
+            with reading(file):
+                for cloud in read_pieces(file, PIECE):
+                    own = self._labeller.portion_of(cloud)
+                    rim = own.usable & ~_within(own.xyz, self._boxes[file], -BUFFER - WIDEST_SEAM)
+                    rows = np.flatnonzero(rim)[near_the_rest(own.xyz[rim])]
+                    rows = rows[np.unique(voxelise(own.xyz[rows])[1], return_index=True)[1]]
+                    rims.append((own.xyz[rows], own.mark[rows]))
+        except SilvapointError:
+            del rims[1:]
+        xyz, mark = map(np.concatenate, zip(*rims, strict=True))
+        return Portion(xyz, mark, np.ones(len(xyz), bool))
+
+    def context(self, file: Path) -> Portion | None:
+        """The points of its neighbours that lie round ``file``."""
+        parts = [
+            (rim.xyz[near], rim.mark[near])
+            for rim in map(self._rim, self.neighbours(file))
+            for near in [_within(rim.xyz, self._boxes[file], BUFFER)]
+        ]
+        if not any(len(xyz) for xyz, _ in parts):
+            return None
+        xyz, mark = map(np.concatenate, zip(*parts, strict=True))
+        return Portion(xyz, mark, np.ones(len(xyz), bool))

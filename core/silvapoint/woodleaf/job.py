@@ -1,0 +1,146 @@
+"""Segment one cloud and write it, in memory or through the disk."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from silvapoint.errors import SilvapointError
+from silvapoint.io import Cloud, check_writable, provenance, write_cloud
+from silvapoint.io.cloud import find_name
+from silvapoint.io.files import concerning
+from silvapoint.io.formats import write_pieces
+from silvapoint.io.resources import require_space
+from silvapoint.io.shelf import Shelf
+from silvapoint.io.source import Source
+from silvapoint.io.work import work_folder
+from silvapoint.labels import GROUND_CLASS, Component
+from silvapoint.progress import Progress, portion
+from silvapoint.woodleaf.labelling import Labeller, points_in_memory
+from silvapoint.woodleaf.segmentation import Segmentation, count_components
+from silvapoint.woodleaf.spill import Portion
+from silvapoint.woodleaf.streaming import NO_POINT_LABEL, POINT_LABEL, StreamedLabels
+
+UNCLASSIFIED = (0, 1)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One set of options, applied to any number of clouds."""
+
+    labeller: Labeller
+    add_height: bool
+    classify_ground: bool
+    prefix: str
+    memory: float  # GiB
+
+    def field_names(self, cloud: Cloud) -> list[str]:
+        """The fields to add. Those of an earlier run are replaced, but never someone else's."""
+        wanted = ["component", "wood_prob", *["height_above_ground"] * self.add_height]
+        names = [self.prefix + name for name in wanted]
+        found = [find_name(cloud.fields, name) for name in names]
+        if any(found) and not all(found[:2]):
+            raise SilvapointError(
+                f"It already has a field '{next(filter(None, found))}' that Silvapoint did not "
+                "write. Set 'field_prefix', for instance to sp_, to keep both."
+            )
+        return names
+
+    def labelled(self, cloud: Cloud, *values: np.ndarray) -> Cloud:
+        """``values`` are the component, wood_prob and height of each point."""
+        fields = dict(zip(self.field_names(cloud), values, strict=False))
+        if self.classify_ground:
+            classes = cloud.get("classification")
+            classes = np.zeros(len(cloud), np.uint8) if classes is None else classes.copy()
+            classes[(values[0] == Component.GROUND) & np.isin(classes, UNCLASSIFIED)] = GROUND_CLASS
+            fields["classification"] = classes
+        return cloud.with_fields(fields)
+
+    def _noted(self, result: Segmentation) -> AbstractContextManager[None]:
+        """Outputs carry their summary, for a later run that finds them finished."""
+        return provenance.amended({"counts": result.counts(), "summary": str(result)})
+
+    def _in_memory(
+        self, cloud: Cloud, output: Path | None, context: Portion | None, progress: Progress
+    ) -> Segmentation:
+        result = self.labeller.label(cloud, portion(progress, 0.15, 0.9), context)
+        if output:
+            progress(0.9, "Writing")
+            with self._noted(result):
+                write_cloud(
+                    output, self.labelled(cloud, result.component, result.wood_prob, result.height)
+                )
+        return result
+
+    def _streamed(
+        self, source: Source, output: Path | None, context: Portion | None, progress: Progress
+    ) -> Segmentation:
+        with work_folder(output) as work, ExitStack() as files:
+            spill = self.labeller.spill(
+                source, work, files, portion(progress, 0, 0.1), None, context
+            )
+            labels = StreamedLabels(work, files, spill)
+            for runs, _, found in labels.find(self.labeller.settings, portion(progress, 0.1, 0.85)):
+                labels.shelf.scatter(runs, found)
+            names, counts = POINT_LABEL.names or (), Counter[str]()
+            shelves = [
+                files.enter_context(Shelf(POINT_LABEL[name], near=work.parent)) for name in names
+            ]
+            for found in spill.in_order(labels.shelf, NO_POINT_LABEL, source.count):
+                counts.update(count_components(found["component"]))
+                for name, shelf in zip(names, shelves, strict=True):
+                    shelf.append(found[name])
+            component, wood_prob, height = (shelf.as_array() for shelf in shelves)
+            result = Segmentation(component, wood_prob, height, labels.notes, dict(counts))
+
+            def pieces() -> Iterator[Cloud]:
+                for cloud, rows in source.numbered_pieces():
+                    progress(0.85 + 0.15 * rows[0] / source.count, "Writing")
+                    yield self.labelled(cloud, *(shelf.gather([rows]) for shelf in shelves))
+
+            if output:
+                with self._noted(result):
+                    write_pieces(output, pieces(), work)
+        return result
+
+    def run(
+        self,
+        cloud: Path | Cloud,
+        output: Path | None,
+        copy: Path | None,
+        progress: Progress,
+        context: Portion | None = None,
+    ) -> Segmentation:
+        """``copy`` is for display, and ``context`` are the points round the cloud."""
+        progress(0, "Reading")
+        most = points_in_memory(self.memory)
+        source = Source.open(cloud, most, output)
+        with concerning(source.path):
+            if output:  # fail before the work, not after it
+                trial = dict.fromkeys(self.field_names(source.sample), np.zeros(0, np.float32))
+                check_writable(output, source.sample.with_fields(trial))
+                require_space(output.parent, source.output_size(output.suffix))
+            if source.count > most:
+                result = self._streamed(source, output, context, progress)
+            else:
+                result = self._in_memory(source.sample, output, context, progress)
+            if copy:
+                progress(0.99, "Writing the display copy")
+                self._write_copy(copy, source, result, 1 + int(source.count // most))
+        progress(1, "Done")
+        return result
+
+    def _write_copy(self, path: Path, source: Source, result: Segmentation, every: int) -> None:
+        from silvapoint.woodleaf.display import write_display_copy
+
+        cloud, rows = source.sample, slice(None)
+        if source.streamed:
+            cloud, rows = source.every(every), slice(None, None, every)
+            result.notes.append(f"The display copy has one point in {every}.")
+        labelled = self.labelled(
+            cloud, result.component[rows], result.wood_prob[rows], result.height[rows]
+        )
+        write_display_copy(path, labelled, next(iter(labelled.added)))
