@@ -10,6 +10,7 @@ from pathlib import Path
 import laspy
 import numpy as np
 from measure import SILVAPOINT, cost_of
+from species_speed import options, write_square_kilometre
 
 import silvapoint
 from silvapoint.io.source import PIECE
@@ -68,13 +69,17 @@ def measuring(folder):
 
 
 def species(folder):
-    from species_speed import square_kilometres, trained_model
-
-    model = trained_model(folder)
-    for count in (1, 10):
-        lidar, imagery = square_kilometres(folder / f"{count}km", count)
-        sources = ("--model", model, "--lidar", lidar, "--imagery", imagery)
-        report("species classify", count, "km²", *sources, "-o", folder / "map.gpkg")
+    folder, model = folder / "tiles", folder / "species.safetensors"
+    folder.mkdir(exist_ok=True)
+    for east in reversed(range(10)):
+        if not (folder / f"tile{east}.tif").exists():
+            write_square_kilometre(folder, east)
+    first = options(lidar=folder / "tile0.laz", imagery=folder / "tile0.tif")
+    labels = options(labels=folder / "stands.gpkg", field="label", folds=1, output=model)
+    cost_of(SILVAPOINT, "species", "train", *first, *labels)
+    for count, sources in ((1, first), (10, options(lidar=folder, imagery=folder))):
+        rest = options(model=model, output=model.with_name("map.gpkg"))
+        report("species classify", count, "km²", *sources, *rest)
 
 
 if __name__ == "__main__":

@@ -26,12 +26,13 @@ def options(**values):
     return [part for name, own in values.items() for part in ("--" + name.replace("_", "-"), own)]
 
 
-def write_square_kilometre(folder):
+def write_square_kilometre(folder, east=0):
+    """A lidar tile and an image, ``east`` kilometres along."""
     airborne = data_folder() / "airborne"
     crop = laspy.read(airborne / "lidarhd-forest-crops/1_42.laz")
-    west, south = crop.header.mins[:2].round()
-    with laspy.open(folder / "tile.laz", "w", header=crop.header) as writer:
-        for step in product(range(10), repeat=2):
+    west, south = crop.header.mins[:2].round() + np.array([1000 * east, 0])
+    with laspy.open(folder / f"tile{east}.laz", "w", header=crop.header) as writer:
+        for step in product(range(10 * east, 10 * east + 10), range(10)):
             points = crop.points.copy()
             for axis, blocks, scale in zip("XY", step, crop.header.scales, strict=False):
                 points[axis] += round(100 * blocks / scale)
@@ -40,7 +41,15 @@ def write_square_kilometre(folder):
         pixels = np.tile(file.read([1, 4, 2, 3])[:, :250, :250], (1, 20, 20))
     place = "EPSG:2154", rasterio.Affine(0.2, 0, west, 0, -0.2, south + 1000), "uint8"
     with rasterio.open(
-        folder / "tile.tif", "w", "GTiff", 5000, 5000, 4, *place, tiled=True, compress="DEFLATE"
+        folder / f"tile{east}.tif",
+        "w",
+        "GTiff",
+        5000,
+        5000,
+        4,
+        *place,
+        tiled=True,
+        compress="DEFLATE",
     ) as file:
         file.write(pixels)
         file.descriptions = "nir", "red", "green", "blue"
@@ -53,7 +62,7 @@ def write_square_kilometre(folder):
 
 def mapping(folder):
     write_square_kilometre(folder)
-    sources = {"lidar": folder / "tile.laz", "imagery": folder / "tile.tif"}
+    sources = {"lidar": folder / "tile0.laz", "imagery": folder / "tile0.tif"}
     commands = {"Reading the files": (sys.executable, "-c", READ, *sources.values())}
     for name, method, size in [
         ("Default, 50 m", "descriptors", 50),

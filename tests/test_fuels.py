@@ -190,7 +190,9 @@ def test_without_rays_thinning_and_doubling_leave_the_leaf_area(even_foliage):
 def test_a_table_of_scanners_as_people_save_it(even_foliage, tmp_path):
     cloud, table = even_foliage[0], tmp_path / "scanners.csv"
     bare = replace(cloud, scanners=None)
-    table.write_text("Positions\n\nScan_ID;X;Y;Z\n3;-4;-3;1,5\n1;0;0;1,5\n;;;\n2;5;2;1,5\n")
+    table.write_text(
+        "Positions\n\nScan ID;X (m);Y (m);Z (m)\n3;-4;-3;1,5\n1;0;0;1,5\n;;;\n2;5;2;1,5\n"
+    )
     assert leaf_area(bare, scanners=table) == pytest.approx(leaf_area(cloud), rel=1e-4)
     for text, cause in [
         ("x,y,z\n0,0,1.5\n5,2,1.5\n", "scan 3, which has no scanner position"),

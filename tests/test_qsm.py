@@ -232,7 +232,7 @@ def test_breast_height_is_above_the_ground_on_a_slope_and_feet_are_converted():
     "text",
     [
         "tree_id,volume_m3\n1,1.5\n2,0.25\n9,3\n",
-        "\ufeffHarvest\n\nTree_ID;Volume_m3;Note\n2;0,25;x\n;;\n1;1,5;\n",
+        "\ufeffHarvest\n\nTree ID;Volume (m³);Note\n2;0,25;x\n;;\n1;1,5;\n",
         "x\ty\tvolume_m3\n5.2\t0\t0.25\n0\t0.1\t1.5\n30\t0\t1\n",
     ],
 )

@@ -55,9 +55,7 @@ def test_kind_22_tiles_leave_no_seams(plot, plot_labels, tile_size):
 @given(seed=st.integers(0, 99), side=st.floats(2, 40), most=st.integers(300, 3000))
 def test_kind_22_each_point_is_in_the_core_of_one_tile(seed, side, most):
     xyz = (np.random.default_rng(seed).random((2000, 3)) * [30, 17, 25]).astype("f4")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiles, "MOST_VOXELS", most)
-        found = list(tiles.split_into_tiles(xyz, side))
+    found = list(tiles.split_into_tiles(xyz, side, most))
     assert sorted(np.concatenate([tile.rows[tile.core] for tile in found])) == list(range(2000))
     for tile in found[:5]:
         core = xyz[tile.rows[tile.core]]

@@ -9,7 +9,7 @@ from scipy.ndimage import distance_transform_edt
 from silvapoint.errors import SilvapointError
 from silvapoint.terrain.columns import columns_of
 from silvapoint.terrain.planes import fit_planes
-from silvapoint.trees.measures import outline_of
+from silvapoint.trees.measures import plot_outline
 from silvapoint.trees.stems import Stem
 from silvapoint.trees.thinning import Thinned, without_strays
 
@@ -82,7 +82,7 @@ def lattice_of(scan: Thinned, cell: float, layer: float) -> Lattice:
     """Its lines lie on multiples of ``cell`` on the map, so that neighbouring plots line up."""
     assert scan.height is not None
     kept = np.flatnonzero(without_strays(scan.xyz) & (scan.height < TALLEST))
-    outline = outline_of(scan.xyz[kept[:: 1 + len(kept) // 2_000_000]])
+    outline = plot_outline(scan)
     low, high = np.reshape(outline.bounds, (2, 2)) + scan.origin[:2]
     corner = np.floor(low / cell + 1e-6) * cell
     columns, rows = np.maximum(np.ceil((high - corner) / cell), 1).astype(int).tolist()

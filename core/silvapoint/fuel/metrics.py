@@ -81,11 +81,10 @@ def _depths(loads: Loads, rows: np.ndarray, height: np.ndarray) -> np.ndarray:
     inside, weight = loads.lattice.inside, loads.weight[rows]
     column = loads.voxel[rows] % inside.size
     moment, total = (
-        np.bincount(column, own, inside.size) for own in (weight * height[rows], weight)
+        np.bincount(column, own, inside.size)
+        for own in (weight * np.maximum(height[rows], 0), weight)
     )
-    return (2 * np.maximum(moment, 0) / (total + TRACE * loads.lattice.cell**2)).reshape(
-        inside.shape
-    )
+    return (2 * moment / (total + TRACE * loads.lattice.cell**2)).reshape(inside.shape)
 
 
 def _around(loads: Loads, density: np.ndarray) -> np.ndarray:

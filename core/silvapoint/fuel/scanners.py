@@ -6,7 +6,7 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud
-from silvapoint.io.tables import read_numbers, read_table
+from silvapoint.io.tables import as_identifier, read_numbers, read_table
 
 SCAN_FIELDS = ("scan_id", "point_source_id", "pointsourceid")
 MOST_SCANNERS = 1000
@@ -14,7 +14,7 @@ MOST_SCANNERS = 1000
 
 def read_scanners(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The numbers (P,) and positions (P, 3) in a table of x, y, z and perhaps scan_id."""
-    rows = read_table(path, "x")
+    rows = read_table(path, "x", spelled=as_identifier)
     if not rows or not {"y", "z"} <= rows[0].keys():
         raise SilvapointError(f"{path} needs the columns x, y and z, and a row for each scan.")
     if len(rows) > MOST_SCANNERS:

@@ -1,8 +1,10 @@
 """Read small tables that people keep in spreadsheets."""
 
 import csv
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +12,31 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.io.files import concerning
 
+LARGEST = 200_000_000  # bytes
 
-def read_table(path: Path, key: str, *others: str) -> list[dict[str, str]]:
+
+def as_identifier(heading: str) -> str:
+    """A heading such as "Volume (m³)" or "X [m]" as ``volume_m3`` or ``x``."""
+    words = "_".join(re.findall(r"[a-z0-9]+", unicodedata.normalize("NFKC", heading).lower()))
+    return re.sub(r"^([xyz])_m$", r"\1", re.sub(r"^(scan|tree)(id)?$", r"\1_id", words))
+
+
+def read_table(
+    path: Path, key: str, *others: str, spelled: Callable[[str], str] = str.lower
+) -> list[dict[str, str]]:
     """The rows under the header that has the column ``key``, or one of the ``others``.
 
-    Column names are in lower case.
+    Column names are ``spelled`` in one way.
     """
     with concerning(path):
         try:
+            if path.stat().st_size > LARGEST:
+                raise SilvapointError(f"It is over the limit for a table of {LARGEST // 10**6} MB.")
             lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
             for separator in ",;\t|":
                 rows = [[c.strip() for c in row] for row in csv.reader(lines, delimiter=separator)]
                 for number, row in enumerate(rows):
-                    names = [cell.lower() for cell in row]
+                    names = [spelled(cell) for cell in row]
                     if {key, *others} & set(names):
                         body = [
                             cells + [""] * len(names) for cells in rows[number + 1 :] if any(cells)
@@ -38,7 +52,12 @@ def read_table(path: Path, key: str, *others: str) -> list[dict[str, str]]:
 
 def read_numbers(path: Path, rows: list[dict[str, str]], column: str) -> np.ndarray:
     """A column of the ``rows`` of ``path``, with decimal points or commas; NaN where empty."""
-    numbers = np.full(len(rows), np.nan)
+    numbers, cells = np.full(len(rows), np.nan), [row[column] for row in rows]
+    if any("." in cell for cell in cells) and (odd := [cell for cell in cells if "," in cell]):
+        raise SilvapointError(
+            f"{path}: the column '{column}' has both points and commas, as in '{odd[0][:40]}'. "
+            "Write its numbers without thousands separators."
+        )
     for number, row in enumerate(rows):
         try:
             if row[column].lower() not in ("", "na", "n/a", "#n/a", "-", "null"):

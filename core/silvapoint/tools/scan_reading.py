@@ -13,7 +13,7 @@ from silvapoint.io.files import concerning
 from silvapoint.io.formats import write_pieces
 from silvapoint.io.resources import require_space
 from silvapoint.io.shelf import Shelf
-from silvapoint.io.source import Source
+from silvapoint.io.source import PIECE, Source
 from silvapoint.io.units import metres_per_unit
 from silvapoint.io.work import work_folder
 from silvapoint.labels import Component
@@ -68,16 +68,24 @@ class Scan:
         if self.work is None:
             return values[self.lookup((0, count))["cell"]]
         with Shelf(values.dtype, near=self.work.parent) as shelf:
-            for first in range(0, count, 2**21):
-                shelf.append(values[self.lookup((first, min(first + 2**21, count)))["cell"]])
+            for found in self._found():
+                shelf.append(values[found["cell"]])
             return shelf.as_array()
+
+    def _chances(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        if self.segmented:  # the file need not be read again
+            return ((own["cell"], own["wood_prob"]) for own in self._found())
+        return ((cell, cloud.get("wood_prob")) for cloud, cell in self.pieces())
+
+    def _found(self) -> Iterator[Mapping[str, np.ndarray] | np.ndarray]:
+        step, count = PIECE if self.work else self.source.count, self.source.count
+        return (self.lookup((first, min(first + step, count))) for first in range(0, count, step))
 
     def tally(self) -> tuple[np.ndarray, np.ndarray]:
         """The points (M,) in each cell, and the share of them that is expected to be wood."""
         count, wood = np.zeros((2, len(self.thinned) + 1), np.float32)
         is_wood = np.append(self.thinned.component == Component.WOOD, False)
-        for cloud, cell in self.pieces():
-            chance = cloud.get("wood_prob")
+        for cell, chance in self._chances():
             chance = is_wood[cell] if chance is None else np.clip(np.nan_to_num(chance), 0, 1)
             # Where a label was corrected, it counts and the model's doubt does not.
             chance = np.where((chance > 0.5) == is_wood[cell], chance, is_wood[cell])

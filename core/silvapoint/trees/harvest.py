@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.tables import read_numbers, read_table
+from silvapoint.io.tables import as_identifier, read_numbers, read_table
 from silvapoint.trees.tables import Columns
 
 FARTHEST_MATCH = 1.0  # metres
@@ -38,7 +38,7 @@ class Errors:
 def read_measured(path: Path, limit_column: str) -> Columns:
     """The columns that can be compared, and ``x`` and ``y`` or else ``tree_id``."""
     wanted = list(dict.fromkeys([*QUANTITIES, limit_column]))
-    rows = read_table(path, *wanted)
+    rows = read_table(path, *wanted, spelled=as_identifier)
     if not rows:
         raise SilvapointError(f"{path} has no rows under its headings.")
     keys = ["x", "y"] if {"x", "y"} <= rows[0].keys() else ["tree_id"]

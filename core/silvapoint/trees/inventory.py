@@ -10,7 +10,7 @@ from silvapoint.labels import Component
 from silvapoint.progress import Progress, silent
 from silvapoint.trees.cylinders import Cylinders, cylinders_of
 from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
-from silvapoint.trees.measures import Measures, measure, outline_of, stem_profile
+from silvapoint.trees.measures import Measures, measure, outline_of, plot_outline, stem_profile
 from silvapoint.trees.skeleton import trace_skeleton
 from silvapoint.trees.stems import BREAST_HEIGHT
 from silvapoint.trees.thinning import Thinned, cells, without_strays
@@ -99,7 +99,7 @@ def take_inventory(
         found = {number: as_given(scan, rows) for number, rows in plants.items() if number > 0}
     plot = None
     if sum(tree.stem is not None for tree in found.values()) > 1:
-        plot = outline_of(scan.xyz[without_strays(scan.xyz)])
+        plot = plot_outline(scan)
     trees = list[Tree]()
     for tree in each(lambda n: _modelled(scan, n, found[n], plot, twig_radius), found):
         progress(0.5 + 0.5 * len(trees) / len(found), "Modelling the trees")

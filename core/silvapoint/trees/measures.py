@@ -7,7 +7,7 @@ import shapely
 
 from silvapoint.trees.cylinders import Cylinders
 from silvapoint.trees.stems import BREAST_HEIGHT
-from silvapoint.trees.thinning import cells
+from silvapoint.trees.thinning import Thinned, cells, without_strays
 
 CROWN_CELL = 0.25  # metres
 SPARSEST_CROWN = 0.12  # share of its widest layer; less is sprouts
@@ -60,6 +60,11 @@ def outline_of(xyz: np.ndarray) -> shapely.Geometry:
     """The convex hull in plan of ``xyz`` (N, 3)."""
     flat = cells(xyz * [1, 1, 0], 0.05)[0][:, :2]
     return shapely.convex_hull(shapely.linestrings(np.vstack([flat, flat[:1]])))
+
+
+def plot_outline(scan: Thinned) -> shapely.Geometry:
+    rows = np.flatnonzero(without_strays(scan.xyz))
+    return outline_of(scan.xyz[rows[:: 1 + len(rows) // 1_000_000]])
 
 
 def _crown_base(model: Cylinders, foliage: np.ndarray) -> float:

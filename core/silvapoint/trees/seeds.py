@@ -37,9 +37,9 @@ def seed_near(
 
 def _upright(xyz: np.ndarray) -> np.ndarray:
     """Which of ``xyz`` (N, 3) have neighbours above and below, as on a stem but not on a limb."""
-    near = KDTree(xyz).query(xyz, np.arange(min(14, len(xyz))) + 1, workers=-1)[1]
+    apart, near = KDTree(xyz).query(xyz, np.arange(min(14, len(xyz))) + 1, workers=-1)
     spread = xyz[near].var(axis=1)
-    return spread[:, 2] > 0.25 * spread.sum(axis=1)
+    return (spread[:, 2] > 0.25 * spread.sum(axis=1)) & (apart[:, 3] < 1)
 
 
 def _floor_without_ground(xyz: np.ndarray) -> np.ndarray:

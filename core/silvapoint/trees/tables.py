@@ -22,7 +22,7 @@ FILES = (
 
 
 def limit_column(diameter: float) -> str:
-    return f"volume_over_{100 * diameter:g}cm_m3"
+    return f"volume_over_{100 * diameter:g}cm_m3".replace(".", "_")
 
 
 def tree_table(

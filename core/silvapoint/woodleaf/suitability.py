@@ -39,7 +39,10 @@ def check_density(voxels: Voxels, voxel: np.ndarray) -> None:
     if parents > len(voxels) / 2:
         _check_spacing(voxels, voxel, columns.column, height)
     # Wrong units stretch heights; columns that mix crown and stem show that best.
-    tall = float(np.quantile(height[:: 1 + len(height) // 10_000], 0.9))
+    every = 1 + len(height) // 10_000
+    # So does one stray point under a tree, but that leaves the bulk of the elevations alone.
+    bulk = np.ptp(np.quantile(voxels.xyz[::every, 2], [0.01, 0.99]))
+    tall = float(min(np.quantile(height[::every], 0.9), bulk))
     if tall > TALLEST_FOREST:
         raise SilvapointError(
             f"The vegetation would be over {tall:,.0f} m tall, and at most {TALLEST_FOREST:.0f} m "
