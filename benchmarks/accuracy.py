@@ -1,4 +1,4 @@
-"""Score a wood-leaf model on real and simulated scans: accuracy.py [MODEL]."""
+"""Score a wood-leaf model on real and simulated scans: accuracy.py [MODEL [PART ...]]."""
 
 import sys
 
@@ -6,6 +6,8 @@ import numpy as np
 from measure import data_folder
 
 import silvapoint
+from silvapoint.io import Cloud
+from silvapoint.trees.thinning import cells as cells_of
 
 MAP_ORIGIN = np.array([512_345.678, 5_412_345.678, 345.678])
 
@@ -14,14 +16,24 @@ def validation_paths(scans):
     return [*sorted(scans.glob("heidelberg/*_KA*.laz")), scans / "ghent-tropical/dro_056.laz"]
 
 
+def calibration_error(chance, wood):
+    """The mean gap between ``wood_prob`` and the share of wood, over 15 bins weighed by points."""
+    bins = np.minimum((chance * 15).astype(int), 14)
+    return np.abs(np.bincount(bins, chance - wood)).sum() / len(wood)
+
+
 def validation_trees(scans, model):
-    print("| Tree | Points | Wood IoU | Leaf IoU | mIoU |")
-    rows = []
+    print("| Tree | Points | Wood IoU | Leaf IoU | mIoU | Calibration error |")
+    rows, pooled = [], []
     for path in validation_paths(scans):
         cloud = silvapoint.read_cloud(path)
+        wood, chance = cloud.fields["wood"], silvapoint.segment(cloud, model=model).wood_prob
+        pooled.append((chance[wood < 2], wood[wood < 2]))
         rows.append(ious(cloud, "wood", model))
-        print(f"| {path.stem} | {len(cloud):,} | {cells(rows[-1])} |")
-    print(f"| Mean | | {cells(np.mean(rows, axis=0))} |")
+        error = calibration_error(*pooled[-1])
+        print(f"| {path.stem} | {len(cloud):,} | {cells(rows[-1])} | {error:.3f} |")
+    error = calibration_error(*map(np.concatenate, zip(*pooled, strict=True)))
+    print(f"| Mean | | {cells(np.mean(rows, axis=0))} | {error:.3f} pooled |")
 
 
 def ious(cloud, truth_field, model, **codes):
@@ -44,36 +56,41 @@ def leafless(scans, model):
         print(f"| {folder} ({len(paths)}) | {cells([np.mean(shares), min(shares)])} |")
 
 
-def simulated(model):
-    print("| Simulated, 6 each | Wood IoU | Leaf IoU | mIoU |")
-    for scene, spacing in [("tree", 0.005), ("tree", 0.02), ("tree", 0.06), ("plot", 0.05)]:
-        options = {"scene": scene, "spacing": spacing}
-        clouds = (silvapoint.simulate(seed=seed, **options).cloud for seed in range(1000, 1006))
-        rows = [ious(cloud, "true_component", model) for cloud in clouds]
-        print(f"| {scene}, spacing {spacing} m | {cells(np.mean(rows, axis=0))} |")
+def simulated(_, model):
+    """Dense plots, thinned by a grid as users thin theirs."""
+    rows = {}
+    for seed in (8000, 8001, 8002):
+        cloud = silvapoint.simulate(seed=seed, spacing=0.012, plot_size=8, scans=3).cloud
+        for spacing in (0.003, 0.01, 0.02, 0.05):
+            kept = np.unique(cells_of(cloud.xyz, spacing)[1], return_index=True)[1]
+            thinned = Cloud(cloud.xyz[kept], {"truth": cloud.fields["true_component"][kept]})
+            rows.setdefault(spacing, []).append(ious(thinned, "truth", model))
+    print("| Three simulated plots | Wood IoU | Leaf IoU | mIoU |")
+    for spacing, own in rows.items():
+        print(f"| Thinned to {1000 * spacing:g} mm | {cells(np.mean(own, axis=0))} |")
 
 
 def stability(scans, model):
-    print("| Labels unchanged | Shifted | Shuffled | Doubled | 5 m tiles |")
-    for name in ("treeiso_lpine1", "spanner_tls_clip", "renon_setup01"):
+    print("| Labels unchanged | Shifted | Shuffled | Doubled | 5 m tiles | A fifth |")
+    for name in ("treeiso_lpine1", "spanner_tls_clip", "spanner_mls_sparse", "treels_square"):
         xyz = silvapoint.read_cloud(scans / f"plots/{name}.laz").xyz
         order, twice = np.random.default_rng(0).permutation(len(xyz)), np.arange(2 * len(xyz)) // 2
         expected = silvapoint.segment(xyz, model=model).component
+        fifth = order[: len(xyz) // 5]
         trials = [
             silvapoint.segment(xyz + MAP_ORIGIN, model=model).component == expected,
             silvapoint.segment(xyz[order], model=model).component == expected[order],
             silvapoint.segment(xyz[twice], model=model).component == expected[twice],
             silvapoint.segment(xyz, model=model, tile_size=5).component == expected,
+            silvapoint.segment(xyz[fifth], model=model).component == expected[fifth],
         ]
         print(f"| {name} | {' | '.join(f'{100 * same.mean():.2f}' for same in trials)} |")
 
 
-def main(model="default"):
-    scans = data_folder() / "terrestrial"
-    validation_trees(scans, model)
-    leafless(scans, model)
-    stability(scans, model)
-    simulated(model)
+def main(model="default", *parts):
+    known = {own.__name__: own for own in (validation_trees, leafless, stability, simulated)}
+    for part in parts or known:
+        known[part](data_folder() / "terrestrial", model)
 
 
 if __name__ == "__main__":

@@ -188,9 +188,11 @@ def test_killed_at_twenty_moments_nothing_is_damaged_and_each_run_resumes(
     segment(path, tmp_path / "whole.laz", **SMALL)
     whole, seconds = (tmp_path / "whole.laz").read_bytes(), time.perf_counter() - began
     code = (
-        "import os, signal, sys, time, numpy, silvapoint.woodleaf.job as job, silvapoint.io.las_writer\n"
-        "from silvapoint import segment; from silvapoint.io import source; from silvapoint.woodleaf import spill\n"
-        "job.points_in_memory, source.PIECE, spill.BATCH, spill.GROUP = lambda _: 20_000, 30_011, 17_000, 40_000\n"
+        "import os, signal, sys, time, numpy, silvapoint.io.las_writer\n"
+        "from silvapoint import segment; from silvapoint.io import source\n"
+        "from silvapoint.woodleaf import job, spill\n"
+        "job.points_in_memory = lambda memory: 20_000\n"
+        "source.PIECE, spill.BATCH, spill.GROUP = 30_011, 17_000, 40_000\n"
         "segment(numpy.random.rand(3000, 3), check_density=False)\n"
         "for delay in sys.stdin:\n"
         "    if not (child := os.fork()):\n"

@@ -6,12 +6,15 @@ that is always available aborts when two threads call into it.
 """
 
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -19,12 +22,26 @@ Result = TypeVar("Result")
 
 # Everything in fast-math except the assumptions that no value is infinite or NaN.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+_SOURCES: dict[Any, set[int]] = {}  # checksums of the files that each kernel is made from
+
+
+@cache
+def _checksum(source: str) -> int:
+    return zlib.crc32(Path(source).read_bytes())
 
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use and keep the machine code on disk."""
-    compiled = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(Function, compiled(function))
+    # Numba sees a change to a kernel's own file, but not to those of the kernels that it calls.
+    called = (function.__globals__.get(name) for name in function.__code__.co_names)
+    sources = {_checksum(function.__code__.co_filename)}
+    sources = sources.union(*(_SOURCES[own] for own in called if isinstance(own, Dispatcher)))
+    function.__qualname__ += f"_{sum(sources):x}"
+    compiled = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(
+        function
+    )
+    _SOURCES[compiled] = sources
+    return cast(Function, compiled)
 
 
 def core_count() -> int:

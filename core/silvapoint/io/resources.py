@@ -19,7 +19,8 @@ def require_space(folder: Path, size: float) -> None:
         raise SilvapointError(f"Cannot write in {existing}: {error.strerror}.") from error
     if (free := shutil.disk_usage(existing).free) < size:
         raise SilvapointError(
-            f"This needs about {size / 1e6:,.0f} MB in {existing}, and {free / 1e6:,.0f} MB are free."
+            f"This needs about {size / 1e6:,.0f} MB in {existing}, and {free / 1e6:,.0f} MB are "
+            "free."
         )
 
 

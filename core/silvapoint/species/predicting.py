@@ -1,4 +1,4 @@
-"""Predict the patches of a survey in batches, here or on a cluster, and keep those that are done."""
+"""Predict a survey's patches in batches, here or on a cluster, and keep those that are done."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

@@ -68,7 +68,7 @@ def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterato
 
 
 def results_of(folder: Path, table: Columns, work: Path | None) -> AbstractContextManager[Path]:
-    """``results_folder``, noting the ``table`` for a later run of many scans that skips this one."""
+    """``results_folder``, noting the ``table`` for a later run that skips this scan."""
     return results_folder(
         folder,
         {name: [v if v == v else None for v in own.tolist()] for name, own in table.items()},

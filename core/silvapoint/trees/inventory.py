@@ -13,7 +13,7 @@ from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
 from silvapoint.trees.measures import Measures, measure, outline_of, plot_outline, stem_profile
 from silvapoint.trees.skeleton import trace_skeleton
 from silvapoint.trees.stems import BREAST_HEIGHT
-from silvapoint.trees.thinning import Thinned, cells, without_strays
+from silvapoint.trees.thinning import Thinned, cells
 from silvapoint_models.grouping import rows_by_key
 from silvapoint_models.parallel import each
 

@@ -25,7 +25,7 @@ def _within(xyz: np.ndarray, box: np.ndarray, margin: float) -> np.ndarray:
 
 
 class Borders:
-    """Files are adjacent if they are LAS or LAZ of one CRS, and their boxes meet but do not overlap.
+    """LAS and LAZ files of one CRS are adjacent if their boxes meet but do not overlap.
 
     Scans in local coordinates of their own overlap, and so lend each other nothing.
     """

@@ -88,7 +88,7 @@ class Labeller:
         )
 
     def portion_of(self, cloud: Cloud, field: str | None = None) -> Portion:
-        """``cloud`` for spilling. With a ``field`` of labels, a mark's upper bits hold the label."""
+        """``cloud`` for spilling. With a ``field`` of labels, a mark's upper bits hold it."""
         known, excluded = self.marks(cloud)
         mark = np.zeros(len(cloud), np.uint8) if known is None else known.astype(np.uint8)
         if field:
@@ -117,7 +117,7 @@ class Labeller:
         return Spill(work, files, self._anchor(source.sample), portions())
 
     def _anchor(self, sample: Cloud) -> np.ndarray:
-        """The cloud's lowest corner, as a run in memory takes it, unless a stray point sets that."""
+        """The cloud's lowest corner, as a run in memory takes it, unless a stray sets that."""
         scale = metres_per_unit(sample.xyz, sample.frame, *self.units)
         some = sample.xyz[:: 1 + len(sample) // 10_000]
         some = some[np.isfinite(some).all(axis=1)]

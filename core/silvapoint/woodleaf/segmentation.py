@@ -83,7 +83,7 @@ def _ground(voxels: Voxels, marks: np.ndarray, settings: Settings) -> tuple[Grou
 
 
 def marks_of(voxel: np.ndarray, count: int, known: np.ndarray | None) -> np.ndarray:
-    """For each of ``count`` voxels, whether points of ``KNOWN`` ground and ``OTHER`` ones are in it."""
+    """For each of ``count`` voxels, whether it has points of ``KNOWN`` ground, and ``OTHER``."""
     if known is None or not known.any():
         return np.full(count, OTHER, np.uint8)
     marks = np.zeros(count, np.uint8)
@@ -119,7 +119,7 @@ def label_voxels(
 def label_points(
     labels: np.ndarray, voxel: np.ndarray, known: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Component, wood_prob and height (N,) of points, from their ``voxel`` (N,) among ``labels``."""
+    """Component, wood_prob and height (N,) of points, from their ``voxel`` (N,) in ``labels``."""
     kind, wood_prob, height = (
         np.ascontiguousarray(labels[name])[voxel] for name in VOXEL_LABEL.names or ()
     )

@@ -67,7 +67,7 @@ def label_tile(records: np.ndarray, core: np.ndarray, settings: Settings) -> np.
 
 
 class StreamedLabels:
-    """The labels of the points of a ``spill``. Bit 0 of a point's mark says that it is known ground."""
+    """The labels of the points of a ``spill``, whose marks say in bit 0 what is known ground."""
 
     def __init__(self, folder: Path, files: ExitStack, spill: Spill) -> None:
         self.folder, self.spill, self.notes = folder, spill, list[str]()
