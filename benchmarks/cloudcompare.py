@@ -25,7 +25,7 @@ def main():
             truth = {"truth": np.arange(len(cloud)) % 2}  # the scenario wants a field to evaluate
             silvapoint.write_cloud(folder / "plot.npy", silvapoint.io.Cloud(cloud.xyz, truth))
             seen = play("real", archive, folder, sys.prefix)
-            [command] = median_costs([(SILVAPOINT, "segment", scan, "-o", folder / "out.laz")])
+            [command] = median_costs([(SILVAPOINT, "segment", scan, "-o", folder / "out.laz")], 3)
             expected = silvapoint.read_cloud(folder / "out.laz").fields["component"]
             action = seen["separate"]
             print(
@@ -34,6 +34,13 @@ def main():
                 f"{action['longest_freeze']:.2f} s; equal labels "
                 f"{(np.load(folder / 'component.npy') == expected).mean():.4%}"
             )
+            for tool in ("qsm", "fuels"):  # both start from the labels
+                [command] = median_costs(
+                    [(SILVAPOINT, tool, folder / "out.laz", "-o", folder / tool)], 1
+                )
+                print(
+                    f"  {tool}: action {seen[tool]['working']:.2f} s, command {command.seconds:.2f} s"
+                )
 
 
 if __name__ == "__main__":

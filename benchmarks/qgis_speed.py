@@ -48,6 +48,8 @@ def main(folder):
         "species train": tiles | labels | {"output": model},
         "species classify": tiles | {"model": model, "output": folder / "map.gpkg"},
         "segment": {"input": scan, "output": folder / "out.laz"},
+        "qsm": {"input": scan, "output": folder / "trees"},
+        "fuels": {"input": scan, "output": folder / "fuels"},
     }
     lines = [
         [
@@ -66,7 +68,7 @@ def main(folder):
         done = Qgis.with_plugin(prefix, archive, folder / str(number)).start(
             "python3", "-c", INSIDE, repr(runs)
         )
-        loading, *seconds = map(float, done.stdout.split()[-4:])
+        loading, *seconds = map(float, done.stdout.split()[-1 - len(jobs) :])
         print(f"{prefix}: loading takes {loading:.3f} s")
         for name, command, own in zip(jobs, commands, seconds, strict=True):
             print(f"  {name}: command {command.seconds:.2f} s, algorithm {own:.2f} s")

@@ -1,4 +1,4 @@
-"""Time ``segment`` against the yardstick: read a LAZ, find 16 nearest neighbours, write it.
+"""Time the terrestrial tools against the yardstick: read a LAZ, find 16 nearest neighbours, write it.
 
 Usage: speed.py [CLOUD.laz ...]. The yardstick is tools/yardstick.py beside SILVAPOINT_DATA.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 import laspy
 from measure import SILVAPOINT, cost_of, data_folder, median_costs
 
-FROM_PYTHON = "import silvapoint, sys; silvapoint.segment(*sys.argv[1:])"
+FROM_PYTHON = "import silvapoint, sys; getattr(silvapoint, sys.argv[1])(*sys.argv[2:])"
 
 
 def main(clouds):
@@ -33,21 +33,29 @@ def main(clouds):
             )
             names = ("treels_pine_plot", "spanner_tls_clip", "treeiso_lpine1")
             clouds = [*(data / f"terrestrial/plots/{name}.laz" for name in names), dense]
-        print("| Cloud | Points | Yardstick, s | Command, s | Ratio | From Python | Peak, GiB |")
+        print(f"--help: {median_costs([(SILVAPOINT, '--help')])[0].seconds:.2f} s")
+        print("| Cloud | Points | Tool | Command, s | Yardsticks | From Python | Peak, GiB |")
         for cloud in map(Path, clouds):
             with laspy.open(cloud) as reader:
                 points = reader.header.point_count
-            commands = [
-                (sys.executable, data.parent / "tools/yardstick.py", cloud, output),
-                (SILVAPOINT, "segment", cloud, "-o", output),
-                (sys.executable, "-c", FROM_PYTHON, cloud, output),
-            ]
-            base, command, python = median_costs(commands, 5 if points < 5e6 else 1)
-            print(
-                f"| {cloud.stem} | {points:,} | {base.seconds:.1f} | {command.seconds:.1f} "
-                f"| {command.seconds / base.seconds:.2f} | {python.seconds / base.seconds:.2f} "
-                f"| {command.gibibytes:.2f} |"
-            )
+            commands = [(sys.executable, data.parent / "tools/yardstick.py", cloud, output)]
+            outputs = {
+                "segment": output,
+                "qsm": Path(folder, "qsm"),
+                "fuels": Path(folder, "fuels"),
+            }
+            for tool, own in outputs.items():
+                commands.append((SILVAPOINT, tool, cloud, "-o", own))
+                commands.append((sys.executable, "-c", FROM_PYTHON, tool, cloud, own))
+            base, *costs = median_costs(commands, 3 if points < 5e6 else 1)
+            for tool, command, python in zip(outputs, costs[::2], costs[1::2], strict=True):
+                ratios = " | ".join(
+                    f"{own.seconds / base.seconds:.2f}" for own in (command, python)
+                )
+                print(
+                    f"| {cloud.stem} | {points:,} | {tool} | {command.seconds:.1f} | {ratios} "
+                    f"| {command.gibibytes:.2f} |"
+                )
 
 
 if __name__ == "__main__":

@@ -102,6 +102,7 @@ def use(name, *answers, cancel_after=None):
     timer.stop()
     ended = time.perf_counter()
     record["seconds"] = ended - record.get("cancelled", started)
+    record["working"] = ticks[-1] - ticks[0] if ticks else 0
     record["longest_freeze"] = float(np.diff([*ticks, ended]).max(initial=0))
     record["unanswered"] = len(answers)
     return record

@@ -11,6 +11,7 @@ import geopandas as gpd
 import laspy
 import numpy as np
 import pytest
+import rasterio
 from installations import PREFIXES, Qgis
 
 import silvapoint
@@ -107,7 +108,11 @@ def test_train_classify_assess_and_summarise(qgis, landscape, tiles, labels, exp
         "speciesclassify", files, MODEL=model, OUTPUT=out / "map.gpkg", RASTER=out / "map.tif"
     )
     assert same_features(mapped["OUTPUT"], expected / "map.gpkg")
-    assert Path(mapped["RASTER"]).read_bytes() == (expected / "map_species.tif").read_bytes()
+    with (
+        rasterio.open(mapped["RASTER"]) as ours,
+        rasterio.open(expected / "map_species.tif") as same,
+    ):
+        assert np.array_equal(ours.read(), same.read()) and ours.profile == same.profile
     assert len(list(tiles["LIDAR"].iterdir())) == 4  # no sidecars
     reference = {"LABELS": landscape / "simulated_reference.gpkg", "FIELD": "species"}
     report = qgis.run("speciesassess", reference, MAP=mapped["OUTPUT"], OUTPUT=out / "r.html")
