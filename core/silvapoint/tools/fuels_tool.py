@@ -253,8 +253,8 @@ def fuels(
         float,
         _number(
             "Leaf mass",
-            "Dry mass per one-sided area. The default lies between deciduous trees, near 0.07, and "
-            "conifers, over 0.2 (Poorter et al. 2009).",
+            "Dry mass per one-sided area. The default is the median of American conifers in the "
+            "TRY database, as FastFuels has it; that of broadleaves is 0.07.",
             "kg/m²",
             0.005,
             2,
@@ -267,7 +267,7 @@ def fuels(
         float,
         _number(
             "Live moisture",
-            "Of foliage and living wood, by dry mass (Scott and Reinhardt 2001).",
+            "Of foliage and living wood, by dry mass. Give that of your fire.",
             "%",
             0,
             400,
@@ -277,7 +277,7 @@ def fuels(
         float,
         _number(
             "Dead moisture",
-            "Of litter and debris. The default is the low scenario of Scott and Burgan (2005).",
+            "Of litter and debris. Give that of your fire.",
             "%",
             0,
             100,
@@ -290,7 +290,7 @@ def fuels(
         _number(
             "Clumping",
             "Share of the leaf area that its own shoot does not hide. The default was fitted on "
-            "simulated plots, and is near that of conifers (Chen et al. 2005).",
+            "simulated plots.",
             "",
             0.1,
             1,
@@ -301,8 +301,8 @@ def fuels(
         float,
         _number(
             "Twig mass",
-            "Twigs under 6 mm per mass of canopy foliage. The default is within the range of "
-            "western conifers (Brown 1978).",
+            "Twigs under 6 mm per mass of canopy foliage. The default is that of firs by "
+            "Brown (1978), as the Forest Vegetation Simulator has it.",
             "kg/kg",
             0,
             5,
@@ -311,13 +311,20 @@ def fuels(
     ] = 0.4,
     wood_density: Annotated[
         float,
-        _number("Wood density", "Dry mass per volume (Rothermel 1972).", "kg/m³", 50, 1500, True),
+        _number(
+            "Wood density",
+            "Dry mass per volume. The default is Rothermel's.",
+            "kg/m³",
+            50,
+            1500,
+            True,
+        ),
     ] = 513.0,
     stick_diameter: Annotated[
         float,
         _number(
             "Stick diameter",
-            "Of branches, shrub wood and fine debris. By default 10-hour fuel's (Brown 1974).",
+            "Of branches, shrub wood and fine debris. The default is mid-way in the 10-hour class.",
             "m",
             0.001,
             0.076,
@@ -339,7 +346,7 @@ def fuels(
         float,
         _number(
             "Litter depth",
-            "The least depth of a fuel bed. The default is that of timber litter (Anderson 1982).",
+            "From the field. No fuel bed is exported shallower than this.",
             "m",
             0.005,
             1,

@@ -9,6 +9,8 @@ from silvapoint.trees.radii import find_radii
 from silvapoint.trees.skeleton import Skeleton
 from silvapoint.trees.tracks import COVER, ERROR, RADIUS, SCATTER
 
+SEEN_PER_FIT = 0.3  # metres of a cylinder that a fit at one end vouches for
+
 
 @dataclass(frozen=True)
 class Cylinders:
@@ -55,12 +57,9 @@ def cylinders_of(skeleton: Skeleton, twig_radius: float) -> Cylinders:
     sine = np.linalg.norm(np.cross(axis, axis[np.maximum(before - 1, 0)]), axis=1)
     buried = np.minimum(radii.radius[before] / np.maximum(sine, 0.3), 0.9 * span) * starts_branch
     radius = np.sqrt((thick**2 + thick * thin + thin**2) / 3)
-    fitted = np.where(
-        np.isfinite(track[own, ERROR]) | starts_branch, np.arange(1, len(track)), before
-    )
-    ends = radii.measured[own].astype(float) + np.where(
-        starts_branch, radii.measured[own], radii.measured[before]
-    )
+    near = np.where(starts_branch, np.arange(1, len(track)), before)  # its other section
+    fitted = np.where(np.isfinite(track[own, ERROR]), np.arange(1, len(track)), near)
+    measured_ends = radii.measured[own].astype(float) + radii.measured[near]
     return Cylinders(
         start=track[before, :3] + axis * buried[:, None],
         axis=axis,
@@ -71,7 +70,7 @@ def cylinders_of(skeleton: Skeleton, twig_radius: float) -> Cylinders:
         branch=tree.branch[own],
         order=tree.order[own],
         position=tree.position[own],
-        seen=np.minimum(ends * 0.3 / span, np.minimum(ends, 1)),
+        seen=np.minimum(measured_ends * SEEN_PER_FIT / span, measured_ends > 0),
         fitted_radius=np.where(np.isfinite(track[fitted, ERROR]), track[fitted, RADIUS], radius),
         scatter=track[fitted, SCATTER],
         cover=track[fitted, COVER],
