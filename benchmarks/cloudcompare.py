@@ -38,9 +38,7 @@ def main():
                 [command] = median_costs(
                     [(SILVAPOINT, tool, folder / "out.laz", "-o", folder / tool)], 1
                 )
-                print(
-                    f"  {tool}: action {seen[tool]['working']:.2f} s, command {command.seconds:.2f} s"
-                )
+                print(f"  {tool}: {seen[tool]['working']:.2f} s, command {command.seconds:.2f} s")
 
 
 if __name__ == "__main__":

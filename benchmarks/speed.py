@@ -1,4 +1,4 @@
-"""Time the terrestrial tools against the yardstick: read a LAZ, find 16 nearest neighbours, write it.
+"""Time the terrestrial tools against the yardstick: read a LAZ, find 16 neighbours, write it.
 
 Usage: speed.py [CLOUD.laz ...]. The yardstick is tools/yardstick.py beside SILVAPOINT_DATA.
 """

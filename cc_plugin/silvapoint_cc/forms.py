@@ -23,7 +23,7 @@ def _number(qt: Any, parameter: dict[str, Any]) -> _Control:
     box = qt.QtWidgets.QSpinBox() if whole else qt.QtWidgets.QDoubleSpinBox()
     low, high = parameter["bounds"]
     if not whole:
-        box.setDecimals(4 if 0 < low < 0.001 else 3 if high <= 10 else 1)
+        box.setDecimals(4 if 0 < low < 0.001 else 3 if high <= 30 else 1)
         box.setSingleStep(0.0005 if high <= 0.1 else 0.01 if high <= 10 else 1)
     box.setRange(low - optional * box.singleStep(), high)
     box.setSuffix(f" {parameter['unit']}".rstrip())

@@ -73,10 +73,9 @@ def _show_classes(layer: Any) -> None:
 
 class _Styler(core.QgsProcessingLayerPostProcessorInterface):
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
+        layer.loadDefaultStyle()
         if isinstance(layer, core.QgsRasterLayer):
-            _show_classes(layer)  # other rasters open with the style beside them
-        else:
-            layer.loadDefaultStyle()
+            _show_classes(layer)
         layer.triggerRepaint()
 
 
