@@ -63,6 +63,8 @@ def _is_log(track: np.ndarray) -> bool:
     upright = np.ptp(track[:, 2]) > 0.7 * steps_of(track).sum()
     if upright and radius < THINNEST_STUMP:
         return False  # a sapling
+    if cover < 0.25 and scatter > 0.008:
+        return False  # a rise in the ground
     smooth = error < 0.03 and scatter < 0.004 + 0.03 * radius and purity > 0.93
     if smooth and cover > 0.4 and (upright or len(fitted) > 2):
         return True
