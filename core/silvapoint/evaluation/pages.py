@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -12,12 +13,18 @@ from silvapoint.io import provenance
 from silvapoint.io.files import whole_file
 
 
+@cache
+def _environment(package: str) -> jinja2.Environment:
+    loaders = [jinja2.PackageLoader(name) for name in (package, "silvapoint.evaluation")]
+    return jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True)
+
+
 def render_page(package: str, template: str = "report.html", **values: object) -> str:
     """``template`` from the ``templates`` folder of ``package``; it may extend "page.html"."""
-    loaders = [jinja2.PackageLoader(name) for name in (package, "silvapoint.evaluation")]
-    environment = jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True)
-    return environment.get_template(template).render(
-        version=VERSION, made_by=provenance.as_text, **values
+    return (
+        _environment(package)
+        .get_template(template)
+        .render(version=VERSION, made_by=provenance.as_text, **values)
     )
 
 
