@@ -30,7 +30,7 @@ def _attempt(subject: str, check: Callable[[], str]) -> Finding:
 
 
 def _library(name: str) -> str:
-    import_module(name)
+    import_module({"pillow": "PIL"}.get(name, name))
     return metadata.version(name)
 
 
