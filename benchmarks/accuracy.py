@@ -10,6 +10,7 @@ from silvapoint.io import Cloud
 from silvapoint.trees.thinning import cells as cells_of
 
 MAP_ORIGIN = np.array([512_345.678, 5_412_345.678, 345.678])
+PLOT_SEEDS = (8000, 8001, 8002)
 
 
 def validation_paths(scans):
@@ -57,17 +58,36 @@ def leafless(scans, model):
 
 
 def simulated(_, model):
-    """Dense plots, thinned by a grid as users thin theirs."""
+    """The same three plots, scanned at several spacings."""
+    print("| Three simulated plots | Points | Wood IoU | Leaf IoU | mIoU |")
+    for spacing in (0.003, 0.01, 0.02, 0.05):
+        rows, points = [], 0
+        for seed in PLOT_SEEDS:
+            cloud = silvapoint.simulate(seed=seed, spacing=spacing, plot_size=8, scans=1).cloud
+            rows.append(ious(cloud, "true_component", model))
+            points += len(cloud)
+        print(
+            f"| {1000 * spacing:g} mm | {points:,} | {cells(np.mean(rows, axis=0))} |", flush=True
+        )
+
+
+def thinned(_, model):
+    """A grid takes most points from the stems, which lowers the score of unchanged labels too."""
     rows = {}
-    for seed in (8000, 8001, 8002):
+    for seed in PLOT_SEEDS:
         cloud = silvapoint.simulate(seed=seed, spacing=0.012, plot_size=8, scans=3).cloud
-        for spacing in (0.003, 0.01, 0.02, 0.05):
-            kept = np.unique(cells_of(cloud.xyz, spacing)[1], return_index=True)[1]
-            thinned = Cloud(cloud.xyz[kept], {"truth": cloud.fields["true_component"][kept]})
-            rows.setdefault(spacing, []).append(ious(thinned, "truth", model))
-    print("| Three simulated plots | Wood IoU | Leaf IoU | mIoU |")
-    for spacing, own in rows.items():
-        print(f"| Thinned to {1000 * spacing:g} mm | {cells(np.mean(own, axis=0))} |")
+        truth = cloud.fields["true_component"]
+        before = silvapoint.segment(cloud.xyz, model=model).component
+        for side in (0.003, 0.01, 0.02, 0.05):
+            kept = np.unique(cells_of(cloud.xyz, side)[1], return_index=True)[1]
+            thin = Cloud(cloud.xyz[kept], {"truth": truth[kept]})
+            earlier = silvapoint.evaluate(thin.with_fields({"component": before[kept]}), "truth")
+            rows.setdefault(side, []).append(
+                [ious(thin, "truth", model)[0], earlier.overall.classes["wood"].iou]
+            )
+    print("| Grid | Wood IoU, labelled after thinning | Labelled before |")
+    for side, own in rows.items():
+        print(f"| {1000 * side:g} mm | {cells(np.mean(own, axis=0))} |")
 
 
 def stability(scans, model):
@@ -88,7 +108,9 @@ def stability(scans, model):
 
 
 def main(model="default", *parts):
-    known = {own.__name__: own for own in (validation_trees, leafless, stability, simulated)}
+    known = {
+        own.__name__: own for own in (validation_trees, leafless, stability, simulated, thinned)
+    }
     for part in parts or known:
         known[part](data_folder() / "terrestrial", model)
 

@@ -12,7 +12,7 @@ import silvapoint
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from solids import SHAPES
 
-TREE_SEEDS, PLOT_SEEDS = range(5000, 5040), range(6000, 6010)
+TREE_SEEDS, PLOT_SEEDS = range(5100, 5140), range(6100, 6110)
 COMPARED = (
     "volume_over_10cm_m3",
     "volume_m3",

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from silvapoint import SilvapointError
-from silvapoint.learning.crops import Source
+from silvapoint.learning.crops import Source, draw_batch, draw_crop
 from silvapoint.learning.examples import Example, simulated_example
 from silvapoint.learning.model_file import Model, load_model, new_model, save_model
 from silvapoint.learning.training import Schedule, train
@@ -104,6 +105,16 @@ def test_training_learns_and_repeats_from_its_seed(tree):
     logits = logits_with_numpy(Model(SMALL, first[-1].weights(), {}), build_pyramid(voxels, 4))
     majority = max(example.wood.mean(), 1 - example.wood.mean())
     assert ((logits[voxel] > 0) == example.wood).mean() > majority + 0.05
+
+
+def test_twins_are_one_voxel_in_a_crop_and_in_its_thinner_copy(tree):
+    sources = [Source([Example(tree.xyz.astype("f4"), tree.fields["true_component"])], 1)]
+    draw = partial(draw_crop, twinned=True)
+    batch = draw_batch(np.random.default_rng(0), sources, 4, 60_000, draw)
+    dense, thin = batch.pyramid[0].neighbours.source[batch.twins.T]
+    assert len(dense) > 2000
+    assert np.abs(dense - thin).max() < 0.02
+    assert len(np.unique(batch.twins)) == batch.twins.size
 
 
 def test_simulated_examples_repeat_from_their_seed():

@@ -283,3 +283,10 @@ def test_real_trees_agree_with_their_published_models(scans):
     assert forked["volume_m3"] == pytest.approx([3.9], rel=0.15)
     # Dead branches hide this stem.
     assert len(silvapoint.qsm(scans / "trees-unlabelled/treels_spruce.laz").trees["dbh_m"]) == 1
+
+
+def test_a_lone_tree_keeps_a_limb_whose_base_was_hidden():
+    stem, far = tube([0, 0, 0], [0, 0, 12], 0.25), tube([3.2, 0, 8], [8, 0, 16], 0.1)
+    result = silvapoint.qsm(np.vstack([stem[0], far[0]]), all_wood=True)
+    assert (result.tree_id == 1).all()
+    assert result.trees["volume_m3"][0] > stem[1] + 0.8 * far[1]

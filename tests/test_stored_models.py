@@ -22,3 +22,8 @@ def test_a_species_model_of_format_1(landscape, tmp_path):
 def test_a_published_network_of_format_1(tree):
     result = silvapoint.segment(tree, model=MODELS / "pointnet2-small-1.safetensors", votes=1)
     assert result.wood_prob.mean() == pytest.approx(0.2126, abs=0.002)
+
+
+def test_a_default_network_that_is_not_normalised(tree):
+    result = silvapoint.segment(tree, model=MODELS / "voxel-unet-1.safetensors")
+    assert result.wood_prob.mean() == pytest.approx(0.6401, abs=0.002)

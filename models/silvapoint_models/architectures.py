@@ -18,6 +18,7 @@ class Habits:
     wood_weight: float = 1.0
     dice: float = 0.5
     focal: float = 0.0
+    consistency: float = 0.0  # between a crop and a thinned copy; for the default network only
 
 
 @dataclass(frozen=True)

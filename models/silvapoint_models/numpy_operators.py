@@ -41,6 +41,9 @@ class NumpyOperators:
         _add_bias(out, bias, np.float32(0 if rectify else -np.inf))
         return out
 
+    def normalise(self, x: np.ndarray) -> np.ndarray:
+        return x / np.sqrt(np.einsum("ij,ij->i", x, x)[:, None] / x.shape[1] + 1e-3)
+
     def take(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return x.take(rows, axis=0)
 

@@ -30,26 +30,41 @@ class _GatherMax(torch.autograd.Function):
         return torch.from_numpy(to_values), torch.from_numpy(to_bearing), None
 
 
+def _padded(x: Tensor) -> Tensor:
+    """With rows added up to one of few counts, since each shape compiles its own product."""
+    missing = -len(x) % 2 ** max(len(x).bit_length() - 2, 7)
+    return torch.cat([x, x.new_zeros(missing, *x.shape[1:])])
+
+
 class TorchOperators:
-    def __init__(self, device: str = "cpu") -> None:
+    """``coarse`` layers use bfloat16 on a CPU that has it, which nearly halves a training step."""
+
+    def __init__(self, device: str = "cpu", coarse: bool = False) -> None:
         self.device = torch.device(device)
+        self.coarse = coarse and device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
     def load(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
     def by_rows(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-        return function(*tensors)
+        if not self.coarse:
+            return function(*tensors)
+        with torch.autocast("cpu", torch.bfloat16):
+            return function(*map(_padded, tensors))[: len(tensors[0])]
 
     def affine(self, x: Tensor, weight: Tensor, bias: Tensor, rectify: bool = False) -> Tensor:
         out = torch.addmm(bias, x, weight)
         return out.relu_() if rectify else out
+
+    def normalise(self, x: Tensor) -> Tensor:
+        return x * ((x * x).mean(1, keepdim=True) + 1e-3).rsqrt()
 
     def take(self, x: Tensor, rows: Tensor) -> Tensor:
         return x.index_select(0, rows.long())
 
     def gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
         if self.device.type == "cpu":
-            return _GatherMax.apply(values, bearing, links)
+            return _GatherMax.apply(values.float(), bearing, links).to(values.dtype)
         return self.stock_gather_max(values, bearing, links)
 
     def stock_gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:

@@ -26,6 +26,9 @@ class Operators(Protocol):
     def affine(self, x: Tensor, weight: Tensor, bias: Tensor, rectify: bool = False) -> Tensor:
         """``x @ weight + bias``, with negative values set to zero if ``rectify``."""
 
+    def normalise(self, x: Tensor) -> Tensor:
+        """Each row scaled to a mean square of about 1."""
+
     def take(self, x: Tensor, rows: Tensor) -> Tensor:
         """``x[rows]``."""
 
@@ -35,11 +38,16 @@ class Operators(Protocol):
 
 @dataclass(frozen=True)
 class Layout:
-    """Channels, and blocks on the way up and on the way down, per level from the finest."""
+    """Channels, and blocks on the way up and on the way down, per level from the finest.
+
+    If ``normalised``, what passes between levels is bounded. Otherwise the coarsest levels can
+    drown the finest, and a whole crown gets one label.
+    """
 
     widths: tuple[int, ...] = (16, 32, 48, 64, 96, 96, 96)
     encoder: tuple[int, ...] = (1, 1, 2, 2, 2, 2, 2)
     decoder: tuple[int, ...] = (0, 1, 1, 1, 1, 1, 0)
+    normalised: bool = True
 
     @property
     def depth(self) -> int:
@@ -112,6 +120,9 @@ class VoxelUNet:
         hidden = affine(x, weights[f"{name}.in"], weights[f"{name}.in_bias"], rectify=True)
         return affine(hidden, weights[f"{name}.out"], weights[f"{name}.out_bias"])
 
+    def _passed(self, x: Tensor) -> Tensor:
+        return self.operators.normalise(x) if self.layout.normalised else x
+
     def _describe(self, height: int, level: Level, children: Links, below: list[Tensor]) -> Tensor:
         """A level's own shape features, joined with what its children found."""
         operators, name = self.operators, f"{height}.shape"
@@ -121,12 +132,14 @@ class VoxelUNet:
         pool = self.weights[f"{height}.pool"]
         pooled = operators.gather_max(below[-1], self.weights[f"{height}.pool.bearing"], children)
         return operators.by_rows(
-            lambda own, pooled: self._perceptron(name, own) + pooled @ pool, features, pooled
+            lambda own, pooled: self._perceptron(name, own) + self._passed(pooled) @ pool,
+            features,
+            pooled,
         )
 
     def _unpool(self, height: int, x: Tensor, skip: Tensor, parent: np.ndarray) -> Tensor:
         operators = self.operators
-        above = operators.by_rows(lambda x: x @ self.weights[f"{height}.unpool"], x)
+        above = operators.by_rows(lambda x: self._passed(x) @ self.weights[f"{height}.unpool"], x)
         return operators.by_rows(
             lambda skip, parent: skip + operators.take(above, parent), skip, operators.load(parent)
         )

@@ -1,7 +1,7 @@
 """Cut varied training crops out of labelled clouds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,12 +9,14 @@ from scipy.spatial.transform import Rotation
 
 from silvapoint.learning.examples import Example
 from silvapoint_models.pyramid import Level, build_pyramid, stack_pyramids
-from silvapoint_models.voxels import FINEST_VOXEL, voxelise
+from silvapoint_models.voxels import FINEST_VOXEL, Voxels, voxelise
 
 # Points that thinning may leave of a whole cloud. Bare crowns keep more: once they are sparse,
 # nothing tells them from foliage, and foliage is the likelier of the two.
 SPARSEST_IN_LEAF, SPARSEST_BARE = 2500, 35_000
-CROP_VOXELS = (4000, 20_000)
+# Most crops are small, for variety. The others show the coarse levels what whole scans will.
+CROP_VOXELS, WIDE_VOXELS, WIDE_SHARE = (4000, 16_000), (16_000, 90_000), 0.12
+TWIN_SHARE, SMALLEST_TWIN = (0.12, 0.4), 600  # of a crop's points, and as a count
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,27 @@ class Source:
 
 @dataclass(frozen=True)
 class Batch:
-    """Crops side by side. Each of the M finest voxels has a ``wood`` share and a ``weight``."""
+    """Crops side by side. Each of the M finest voxels has a ``wood`` share and a ``weight``.
+
+    ``twins`` (T, 2) are the rows of one voxel in a crop and in its thinned copy.
+    """
 
     pyramid: list[Level]
     wood: np.ndarray
     weight: np.ndarray
+    twins: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
+
+    @staticmethod
+    def join(crops: Sequence["Batch"]) -> "Batch":
+        starts = np.cumsum([0, *(len(crop.wood) for crop in crops)])
+        return Batch(
+            stack_pyramids([crop.pyramid for crop in crops]),
+            np.concatenate([crop.wood for crop in crops], dtype=np.float32),
+            np.concatenate([crop.weight for crop in crops], dtype=np.float32),
+            np.concatenate(
+                [crop.twins + start for crop, start in zip(crops, starts, strict=False)]
+            ),
+        )
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -72,10 +90,24 @@ def crop_centre(rng: np.random.Generator, example: Example, xyz: np.ndarray) -> 
     return max(xyz[rng.integers(len(xyz), size=rng.integers(1, 3))], key=lambda point: point[2])
 
 
-def draw_crop(rng: np.random.Generator, example: Example, depth: int) -> Batch:
-    """A ball of points, thinned, turned and stretched at random."""
+def _crop_of(
+    voxels: Voxels, voxel: np.ndarray, wood: np.ndarray, rows: np.ndarray, depth: int
+) -> Batch:
+    """The ``rows`` of ``voxels``, labelled by the points' ``voxel`` and ``wood`` (N,)."""
+    labelled = np.bincount(voxel, wood >= 0, len(voxels))
+    share = np.bincount(voxel, wood == 1, len(voxels)) / np.maximum(labelled, 1)
+    return Batch(build_pyramid(voxels[rows], depth), share[rows], np.sqrt(labelled[rows]))
+
+
+def draw_crop(
+    rng: np.random.Generator, example: Example, depth: int, twinned: bool = False
+) -> Batch:
+    """A ball of points, thinned, turned and stretched at random.
+
+    If ``twinned``, it may come with a thinner copy of itself.
+    """
     xyz, wood = thinned(rng, example)
-    size = int(_log_uniform(rng, *CROP_VOXELS))
+    size = int(_log_uniform(rng, *(WIDE_VOXELS if rng.random() < WIDE_SHARE else CROP_VOXELS)))
     centre = crop_centre(rng, example, xyz)
     rows = _nearest_rows(xyz, centre, 3 * size)
     xyz, wood = distorted(rng, xyz[rows] - centre), wood[rows]
@@ -85,10 +117,18 @@ def draw_crop(rng: np.random.Generator, example: Example, depth: int) -> Batch:
         xyz, wood = xyz[rows], wood[rows]
 
     voxels, voxel = voxelise(xyz)
-    labelled = np.bincount(voxel, wood >= 0, len(voxels))
-    share = np.bincount(voxel, wood == 1, len(voxels)) / np.maximum(labelled, 1)
-    rows = _nearest_rows(voxels.xyz, -xyz.min(axis=0), size)
-    return Batch(build_pyramid(voxels[rows], depth), share[rows], np.sqrt(labelled[rows]))
+    corner = xyz.min(axis=0)
+    rows = _nearest_rows(voxels.xyz, -corner, size)
+    crop = _crop_of(voxels, voxel, wood, rows, depth)
+    if not twinned or example.wood.all():
+        return crop
+    kept = np.isin(voxel, rows) & (rng.random(len(xyz)) < rng.uniform(*TWIN_SHARE))
+    if kept.sum() < SMALLEST_TWIN:
+        return crop
+    fewer, voxel = voxelise(xyz[kept], corner)
+    own = np.arange(len(fewer))
+    twins = np.column_stack([np.searchsorted(voxels.code[rows], fewer.code), len(rows) + own])
+    return replace(Batch.join([crop, _crop_of(fewer, voxel, wood[kept], own, depth)]), twins=twins)
 
 
 def draw_displaced(rng: np.random.Generator, example: Example, depth: int) -> Batch:
@@ -123,8 +163,4 @@ def draw_batch(
     crops: list[Batch] = []
     while sum(len(crop.wood) for crop in crops) < voxels:
         crops.append(draw(rng, draw_example(rng, sources), depth))
-    return Batch(
-        stack_pyramids([crop.pyramid for crop in crops]),
-        np.concatenate([crop.wood for crop in crops], dtype=np.float32),
-        np.concatenate([crop.weight for crop in crops], dtype=np.float32),
-    )
+    return Batch.join(crops)

@@ -7,14 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from silvapoint.io.files import whole_file
-from silvapoint.labels import Component, Fuel
+from silvapoint.labels import Component
 from silvapoint.progress import Progress, silent
-from silvapoint.simulation import stands
+from silvapoint.simulation import oddities, stands
 from silvapoint.simulation.forms import FORM_GROUPS
 from silvapoint.simulation.scanner import Returns, Scanner, pilot_scan, scan
-from silvapoint.simulation.shapes import Scene, make_rods
 from silvapoint_models.parallel import each
 from silvapoint_models.voxels import voxelise
+
+# How a tree is changed, its kind, and about how many points it gets.
+ODD_TREES = (
+    (oddities.buttressed, "broadleaf", 2e6),
+    (oddities.large_leaved, "mixed", 3e5),
+    (oddities.palm, "broadleaf", 2e5),
+    (oddities.palm, "pole", 2e5),
+    (oddities.thin_crowned, "broadleaf", 2e5),
+    *[(oddities.thin_crowned, "needleleaf", 2e5)] * 3,
+)
 
 
 @dataclass(frozen=True)
@@ -55,37 +64,13 @@ def _tree_example(rng: np.random.Generator) -> Example:
     return Example(returns.xyz.astype(np.float32), returns.component)
 
 
-def _buttressed(rng: np.random.Generator, stand: stands.Stand) -> stands.Stand:
-    """A single tree with planks at its foot, each a fan of rods."""
-    dbh = stand.trees[0].dbh_m
-    bearing = rng.uniform(0, 2 * np.pi, rng.integers(3, 7)).repeat(30)
-    share = np.tile(np.linspace(0.1, 1, 30), len(bearing) // 30)
-    nodes = np.zeros((len(bearing), 2, 3))
-    nodes[:, 0, :2] = np.column_stack([np.cos(bearing), np.sin(bearing)]) * share[:, None]
-    nodes[:, 0] *= dbh * rng.uniform(1.5, 4)
-    nodes[:, 1, 2] = dbh * rng.uniform(3, 9) * (1.3 - 0.8 * share)
-    planks = make_rods(nodes, np.full((len(nodes), 2), dbh * rng.uniform(0.08, 0.16)), Fuel.STEM)
-    return replace(stand, scene=Scene.join([stand.scene, Scene.of(planks)]))
-
-
-def _with_fronds(rng: np.random.Generator, stand: stands.Stand) -> stands.Stand:
-    """A single tree whose leaves are as long as those of palms, and as many fewer."""
-    blades = stand.scene.blades
-    leaves = np.flatnonzero(blades["fuel"] == Fuel.CANOPY_FOLIAGE)
-    longer, wider = rng.uniform(3, 9), rng.uniform(0.5, 3)
-    fronds = blades[leaves[rng.random(len(leaves)) < 1 / (longer * wider)]]
-    fronds["along"] *= longer
-    fronds["across"] *= wider
-    return replace(stand, scene=Scene.of(stand.scene.rods, fronds))
-
-
 def _plot_example(
     rng: np.random.Generator, sizes: tuple[float, float], points: float, blurred: bool = False
 ) -> Example:
     stand = stands.plot(
         rng,
         form=rng.choice(list(FORM_GROUPS)),
-        leaf_on=rng.random() < 0.85,
+        leaf_on=rng.random() < 0.96,
         scans=int(rng.integers(1, 9)),
         size=rng.uniform(*sizes),
         slope_degrees=35 * rng.random() ** 2,
@@ -116,14 +101,14 @@ def simulated_example(seed: int, index: int) -> Example:
 
 
 def unusual_example(seed: int, index: int) -> Example:
-    """In turn a very dense plot, a blurred one, a buttressed tree, and two with fronds."""
-    rng, turn = np.random.default_rng([seed, index, 1]), index % 5
+    """Of every ten, a very dense plot, a blurred one and eight odd trees."""
+    rng, turn = np.random.default_rng([seed, index, 1]), index % 10
     if turn < 2:
         example = _plot_example(rng, (6, 9), (5e6, 1e6)[turn], blurred=turn == 1)
     else:
-        stand = stands.single_tree(rng, "broadleaf", True, int(rng.integers(2, 7)))
-        stand = _buttressed(rng, stand) if turn == 2 else _with_fronds(rng, stand)
-        returns = _scan_about(rng, stand, 2e6 if turn == 2 else 3e5)
+        oddity, group, points = ODD_TREES[turn - 2]
+        stand = oddity(rng, stands.single_tree(rng, group, True, int(rng.integers(1, 7))))
+        returns = _scan_about(rng, stand, points)
         example = Example(returns.xyz.astype(np.float32), returns.component)
     # The network sees 2 cm voxels, so more than a point per centimetre only takes memory.
     example = _shuffled(rng, example)

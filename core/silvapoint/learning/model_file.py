@@ -69,7 +69,9 @@ def save_model(path: Path, model: Model) -> None:
 def _checked(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Model:
     layout, encoder_only = description["architecture"], not description["classes"]
     if layout == VOXEL_UNET:
-        layout = Layout(**{name: tuple(sizes) for name, sizes in description["layout"].items()})
+        saved = description["layout"]
+        widths, encoder, decoder = (tuple(saved[name]) for name in ("widths", "encoder", "decoder"))
+        layout = Layout(widths, encoder, decoder, bool(saved.get("normalised")))
         blocks = max(layout.encoder + layout.decoder)
         if max(layout.widths) > _WIDEST or blocks > _MOST_BLOCKS or layout.depth > _DEEPEST:
             raise ValueError("its network is implausibly large")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -36,17 +37,20 @@ def wood_loss(logits: Tensor, wood: Tensor, weight: Tensor, habits: Habits) -> T
 def _voxel_objective(
     model: Model, layout: Layout, sources: Sequence[Source], habits: Habits, device: str
 ) -> Objective:
-    operators = TorchOperators(device)
+    operators = TorchOperators(device, coarse=True)
     weights = {name: operators.load(w.copy()).requires_grad_() for name, w in model.weights.items()}
-    network, draw = (
-        VoxelUNet(layout, weights, operators),
-        draw_displaced if model.encoder_only else draw_crop,
+    network = VoxelUNet(layout, weights, operators)
+    draw = (
+        draw_displaced if model.encoder_only else partial(draw_crop, twinned=habits.consistency > 0)
     )
 
     def loss(rng: np.random.Generator) -> Tensor:
         batch = draw_batch(rng, sources, layout.depth, habits.batch_points, draw)
         truth = operators.load(batch.wood), operators.load(batch.weight)
-        return wood_loss(network(batch.pyramid).float(), *truth, habits)
+        logits = network(batch.pyramid).float()
+        dense, thin = logits[operators.load(batch.twins)].sigmoid().T
+        disagreement = (dense - thin).abs().sum() / max(len(dense), 1)
+        return wood_loss(logits, *truth, habits) + habits.consistency * disagreement
 
     return Objective(weights, loss)
 

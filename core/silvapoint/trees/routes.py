@@ -16,7 +16,7 @@ from silvapoint_models.parallel import kernel
 
 KNOT_SIDES = {Component.WOOD: 0.05, Component.LEAF: 0.16}  # metres
 BRIDGE_SIDES = (0.2, 0.6)  # metres; links between cells this large cross the gaps
-WIDEST_GAP = 2.0  # metres that a route may jump
+WIDEST_GAP, WIDEST_ALONE = 2.0, 4.0  # metres that a route may jump; more where there is one tree
 STEP = 0.08  # metres; a link this long costs twice as much per metre as a short one
 LEAF_TOLL = 2  # a route keeps to wood unless foliage is this many times shorter
 UNDERSTOREY = 0.3  # metres; what is lower, and on no stem, grows from the ground
@@ -45,24 +45,26 @@ def _knots(scan: Thinned) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.concatenate(places), np.arange(sum(map(len, places))) < len(places[0]), knot
 
 
-def _links_among(xyz: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _links_among(
+    xyz: np.ndarray, rows: np.ndarray, count: int, gap: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Both ends of links from each of ``rows`` to its nearest among them."""
     own = xyz.take(rows, axis=0)
     near = KDTree(own, balanced_tree=False).query(
-        own, np.arange(count) + 2, distance_upper_bound=WIDEST_GAP, workers=-1
+        own, np.arange(count) + 2, distance_upper_bound=gap, workers=-1
     )[1]
     found = near < len(own)
     return rows.repeat(found.sum(axis=1)), rows[near[found]]
 
 
-def _links(xyz: np.ndarray, is_wood: np.ndarray, starts: np.ndarray) -> csr_array:
+def _links(xyz: np.ndarray, is_wood: np.ndarray, starts: np.ndarray, gap: float) -> csr_array:
     """Links both ways between knots, and from one more knot, the root, to the ``starts``."""
     everything, root = np.arange(len(xyz), dtype=np.int32), len(xyz)
     groups = [(everything, 8)]
     for side, rows in zip(BRIDGE_SIDES, (everything[is_wood], everything), strict=True):
         # Wood comes first, so it stands for its cell where there is any.
         groups.append((rows[np.unique(cells(xyz[rows], side)[1], return_index=True)[1]], 10))
-    pairs = [_links_among(xyz, *group) for group in groups]
+    pairs = [_links_among(xyz, *group, gap) for group in groups]
     pairs.append((np.full(len(starts), root, np.int32), starts.astype(np.int32)))
     first, second = map(np.concatenate, zip(*pairs, strict=True))
     links = csr_array((np.ones(len(first), bool), (first, second)), shape=(root + 1, root + 1))
@@ -136,12 +138,13 @@ def find_routes(scan: Thinned, stems: list[Stem], canopy: float = np.inf) -> Rou
         high = knot[(scan.height > canopy) & (knot >= 0)]
         high = high[stem[high] < 0]
         stem[high], climb[high] = len(stems), 3.0
-    graph = _links(xyz, is_wood, np.flatnonzero(np.isfinite(climb)))
+    alone = len(stems) == 1 and scan.height is None
+    gap = WIDEST_ALONE if alone else WIDEST_GAP
+    graph = _links(xyz, is_wood, np.flatnonzero(np.isfinite(climb)), gap)
     graph.data = _costs(xyz, is_wood, climb, graph.indptr, graph.indices)
     cost, previous = (own[:-1] for own in dijkstra(graph, True, len(xyz), True, limit=1e9))
     previous = np.where(np.isfinite(climb) | (previous < 0), -1, previous).astype(np.int64)
     # In a stand, crowns reach in from trees whose stems were not scanned.
-    alone = len(stems) == 1 and scan.height is None
     reach = np.array([np.inf if alone else 2.5 + 25 * own.diameter for own in stems] + [np.inf])
     _spread(stem, previous, np.argsort(cost, kind="stable"), xyz, reach)
     return Routes(xyz, is_wood, stem, previous, section, cost, knot)

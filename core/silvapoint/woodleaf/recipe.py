@@ -36,7 +36,8 @@ IN_LEAF = {"plots/treeiso_lpine1.laz": 6, "plots/renon_setup01.laz": 2}  # with 
 # This oak's wood labels stop at 13 m, so its leaf labels include whole branches.
 UNRELIABLE_LEAVES = "QuePet_BR01_01"
 STEPS_PER_CHECKPOINT, TEACHER_STEPS = 500, 700
-PLOT_ODDS, BARE_ODDS = 2.5, 0.6  # against a leafy tree
+# Against a leafy tree. With more bare crowns, thin real foliage is taken for twigs.
+PLOT_ODDS, BARE_ODDS = 2.5, 0.24
 SURE = 0.7
 
 
@@ -88,7 +89,9 @@ def _trained(
 ) -> Model:
     """An interrupted run goes on from its ``checkpoint``."""
     model = new_model(VOXEL_UNET, seed)
-    schedule = Schedule(replace(habits_of(model), dice=0.2), steps, seed=seed)
+    schedule = Schedule(
+        replace(habits_of(model), rate=0.003, dice=0.2, consistency=0.6), steps, seed=seed
+    )
     recipe = asdict(schedule.habits) | {"steps": steps, "seed": seed, "silvapoint": VERSION} | notes
     if (
         checkpoint.exists()
@@ -117,9 +120,9 @@ def train_default(
     none labels real scans in leaf, and the model learns from those too."""
     simulated = simulated_examples(seed, clouds, folder=work / "simulated")
     unusual = simulated_examples(
-        seed, max(clouds // 12, 1), folder=work / "unusual", kind=unusual_example
+        seed, max(clouds // 4, 1), folder=work / "unusual", kind=unusual_example
     )
-    sources = [*default_sources(simulated, data, trees), Source(unusual, 0.08)]
+    sources = [*default_sources(simulated, data, trees), Source(unusual, 0.16)]
     real = [Path(name).stem for name in (*trees, *BARE_WOOD, *IN_LEAF)] if data else []
     notes: dict[str, object] = {"simulated_clouds": clouds + len(unusual), "real_clouds": real}
     if data:
@@ -138,7 +141,7 @@ def train_default(
 @click.option("--work", type=Path, default="work", help="For simulated clouds and checkpoints.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--clouds", default=480, show_default=True, help="Simulated trees and plots.")
-@click.option("--steps", default=9000, show_default=True)
+@click.option("--steps", default=16_000, show_default=True)
 def main(output: Path, data: Path | None, work: Path, seed: int, clouds: int, steps: int) -> None:
     """Train the default wood-leaf model. An interrupted run goes on from its checkpoint."""
     torch.set_num_threads(core_count())
