@@ -264,15 +264,15 @@ def test_adjacent_files_lend_each_other_context_and_overlapping_ones_do_not(plot
     quarter = (plot.xyz[:, 0] > 0.3) + 2 * (plot.xyz[:, 1] > -0.4)
     for number in range(4):
         silvapoint.write_cloud(tmp_path / f"in/{number}.laz", Cloud(plot.xyz[quarter == number]))
-    whole = segment(plot.xyz).component
-    border = np.abs(plot.xyz[:, :2] - [0.3, -0.4]).min(axis=1) < 0.3
+    whole = segment(plot.xyz).wood_prob
+    border = np.abs(plot.xyz[:, :2] - [0.3, -0.4]).min(axis=1) < 0.1
     wrong = []
     for adjacent in (True, False):
         segment(tmp_path / "in", tmp_path / "out", adjacent=adjacent)
-        labels = np.empty_like(whole)
+        chance = np.empty_like(whole)
         for number in range(4):
-            labels[quarter == number] = laspy.read(tmp_path / f"out/{number}.laz").component
-        wrong.append(np.mean((labels != whole)[border]))
+            chance[quarter == number] = laspy.read(tmp_path / f"out/{number}.laz").wood_prob
+        wrong.append(np.abs(chance - whole)[border].mean())
         assert (
             len(record_of(tmp_path / "out/0.laz")["inputs"].get("neighbours", [])) == 3 * adjacent
         )
@@ -281,6 +281,41 @@ def test_adjacent_files_lend_each_other_context_and_overlapping_ones_do_not(plot
     silvapoint.write_cloud(tmp_path / "trees/b.laz", Cloud(tree.xyz[:, [1, 0, 2]]))
     segment(tmp_path / "trees", tmp_path / "apart")
     assert np.array_equal(laspy.read(tmp_path / "apart/a.laz").component, segment(tree).component)
+
+
+@pytest.fixture(scope="module")
+def halves(tmp_path_factory):
+    """A plot in two files that are cut through its thickest stem, and in one."""
+    made, folder = silvapoint.simulate(seed=103, plot_size=14), tmp_path_factory.mktemp("halves")
+    xyz, cut = made.cloud.xyz, max(made.trees, key=lambda tree: tree.dbh_m).x + 0.04
+    for name, rows in {"in/west": xyz[:, 0] < cut, "in/east": xyz[:, 0] >= cut}.items():
+        silvapoint.write_cloud(folder / f"{name}.laz", Cloud(xyz[rows]))
+    return folder / "in", xyz
+
+
+def test_a_tree_on_a_border_is_counted_once_and_whole(halves, tmp_path):
+    folder, xyz = halves
+    whole = silvapoint.qsm(xyz, least_dbh=0.1).trees
+    tiles = silvapoint.qsm(folder, tmp_path, least_dbh=0.1).trees.values()
+    dbh, volume = (np.concatenate([own[name] for own in tiles]) for name in ("dbh_m", "volume_m3"))
+    assert np.sort(dbh[dbh > 0]) == pytest.approx(
+        np.sort(whole["dbh_m"][whole["dbh_m"] > 0]), abs=0.015
+    )
+    assert np.nanmax(volume) == pytest.approx(np.nanmax(whole["volume_m3"]), rel=0.1)
+    assert np.nansum(volume) == pytest.approx(np.nansum(whole["volume_m3"]), rel=0.05)
+    assert laspy.read(tmp_path / "west/points.laz").tree_id.any()
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_fuels_look_across_a_border_but_count_nothing_beyond(halves, streamed, monkeypatch):
+    folder, xyz = halves
+    whole = silvapoint.fuels(xyz).metrics.plot
+    if streamed:
+        monkeypatch.setattr("silvapoint.tools.scan_reading.points_in_memory", lambda memory: 1000)
+    tiles = silvapoint.fuels(folder).plots.values()
+    assert sum(own["area_m2"][0] for own in tiles) == pytest.approx(whole["area_m2"], rel=0.05)
+    leaves = sum(own["area_m2"][0] * own["leaf_area_index"][0] for own in tiles)
+    assert leaves == pytest.approx(whole["area_m2"] * whole["leaf_area_index"], rel=0.1)
 
 
 @pytest.mark.parametrize(

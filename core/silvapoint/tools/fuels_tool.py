@@ -15,6 +15,7 @@ from silvapoint.labels import Fuel
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import TOOLS, Parameter, tool
 from silvapoint.tools.inputs import (
+    Adjacent,
     Clouds,
     Device,
     HeightUnits,
@@ -357,6 +358,7 @@ def fuels(
     point_format: PointFormat = "laz",
     model: WoodLeafModel = "default",
     device: Device = "auto",
+    adjacent: Adjacent = True,
     memory: Memory = 3.0,
     scheduler: Scheduler = None,
     progress: Progress = silent,
@@ -381,6 +383,9 @@ def fuels(
             "plots.csv",
             lambda *own: job.run(*own).metrics.plot_row(),
             progress,
-            lambda file: {"scanners": job.scanner_tables(file)},
+            lambda file: {
+                "scanners": job.scanner_tables(file),
+                "neighbours": reader.borders.neighbours(file),
+            },
         )
     return ScansOfFuel(plots)

@@ -67,6 +67,15 @@ HeightUnits = Annotated[
     str,
     Parameter("choice", "Height units", "Unit of z, if it differs.", choices=UNITS, advanced=True),
 ]
+Adjacent = Annotated[
+    bool,
+    Parameter(
+        "switch",
+        "Adjacent files",
+        "LAS and LAZ files whose boxes meet are tiles of one survey, and see into each other.",
+        advanced=True,
+    ),
+]
 Memory = Annotated[
     float,
     Parameter(

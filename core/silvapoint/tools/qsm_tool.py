@@ -12,6 +12,7 @@ from silvapoint.io.results import protect_folder
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
+    Adjacent,
     Clouds,
     Device,
     HeightUnits,
@@ -33,7 +34,9 @@ from silvapoint.tools.scans import (
 )
 
 if TYPE_CHECKING:
+    from silvapoint.tools.neighbours import Neighbours
     from silvapoint.tools.scan_reading import Scan, ScanReader
+    from silvapoint.trees.surroundings import Surroundings
     from silvapoint.trees.tables import Columns
 
 MOST_PRINTED = 12
@@ -117,6 +120,7 @@ def _notes(trees: "Columns", has_ground: bool) -> list[str]:
 @dataclass(frozen=True)
 class _Job:
     reader: "ScanReader"
+    neighbours: "Neighbours"
     least_dbh: float
     twig_radius: float
     tree_field: str | None
@@ -133,27 +137,42 @@ class _Job:
         measured = harvest.read_measured(self.measured, limit) if self.measured else None
         if folder:
             protect_folder(folder, [*tables.FILES, "points.*"], filter(None, [file, self.measured]))
+        surroundings = None
+        if file and not self.tree_field and self.reader.borders.neighbours(file):
+            surroundings = self.neighbours.round(file, portion(progress, 0, 0.3))
+            progress = portion(progress, 0.3, 1)
         with self.reader.opened(source, folder, portion(progress, 0, 0.4)) as scan:
-            result = self._measure(scan, measured, folder, progress)
+            result = self._measure(scan, surroundings, measured, folder, progress)
         progress(1, "Done")
         return result
 
     def _measure(
-        self, scan: "Scan", measured: "Columns | None", folder: Path | None, progress: Progress
+        self,
+        scan: "Scan",
+        surroundings: "Surroundings | None",
+        measured: "Columns | None",
+        folder: Path | None,
+        progress: Progress,
     ) -> TreeVolumes:
         from silvapoint.trees import harvest, tables
         from silvapoint.trees.inventory import require_trees, take_inventory
 
         given = _given_trees(scan, self.tree_field) if self.tree_field else None
         inventory = take_inventory(
-            scan.thinned, self.least_dbh, self.twig_radius, given, portion(progress, 0.4, 0.75)
+            scan.thinned,
+            self.least_dbh,
+            self.twig_radius,
+            given,
+            surroundings,
+            portion(progress, 0.4, 0.75),
         )
         require_trees(inventory, self.least_dbh)
         trees = tables.tree_table(inventory, scan.scale, self.diameter_limit, self.wood_density)
         if measured:
             trees |= harvest.beside(trees, measured, scan.scale)
         plot = tables.plot_figures(inventory, trees, self.plot_area)
-        notes, tree_id = _notes(trees, scan.thinned.height is not None), inventory.tree_ids()
+        notes = _notes(trees, inventory.scan.height is not None)
+        tree_id = inventory.tree_ids()[: len(scan.thinned)]
         if folder:
             from silvapoint.trees.export import write_inventory
             from silvapoint.trees.report import render_report
@@ -245,6 +264,7 @@ def qsm(
     point_format: PointFormat = "laz",
     model: WoodLeafModel = "default",
     device: Device = "auto",
+    adjacent: Adjacent = True,
     memory: Memory = 3.0,
     scheduler: Scheduler = None,
     progress: Progress = silent,
@@ -256,11 +276,14 @@ def qsm(
     or several files give ``ScansOfTrees``.
     """
     arguments, table = dict(locals()), None if measured is None else Path(measured)
+    from silvapoint.tools.neighbours import Neighbours
+
     if table and several(inputs):
         raise SilvapointError("'measured' describes one scan. Run the scans one by one.")
     with scan_reader(arguments, all_wood) as reader:
         job = _Job(
             reader,
+            Neighbours(reader),
             least_dbh,
             twig_radius,
             tree_field,
@@ -271,6 +294,12 @@ def qsm(
         )
         if not several(inputs):
             return job.run(the_scan(inputs), None if output is None else Path(output), progress)
-        return ScansOfTrees(
-            each_scan(inputs, output, "trees.csv", lambda *own: job.run(*own).trees, progress)
+        trees = each_scan(
+            inputs,
+            output,
+            "trees.csv",
+            lambda *own: job.run(*own).trees,
+            progress,
+            lambda file: {"neighbours": reader.borders.neighbours(file)},
         )
+    return ScansOfTrees(trees)

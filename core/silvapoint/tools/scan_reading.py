@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +19,16 @@ from silvapoint.io.work import work_folder
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion
 from silvapoint.trees.thinning import Thinned, thin, with_heights
+from silvapoint.woodleaf.borders import Borders
 from silvapoint.woodleaf.labelling import Labeller, points_in_memory, with_found_ground
 from silvapoint.woodleaf.segmentation import Settings
-from silvapoint.woodleaf.spill import Spill
+from silvapoint.woodleaf.spill import Portion, Spill
 from silvapoint.woodleaf.streaming import StreamedLabels
 from silvapoint_models.voxels import GRAIN
 
 _POINT = np.dtype([("cell", "i4"), ("component", "i1"), ("wood_prob", "f4")])
 _NO_POINT = np.array((-1, Component.UNUSABLE, 0), _POINT)
+_LENT = np.uint8(128)  # the mark of a point of an adjacent file
 # The cell, component and wood_prob of the points from one row up to another.
 Lookup = Callable[[tuple[int, int]], Mapping[str, np.ndarray] | np.ndarray]
 
@@ -106,6 +108,7 @@ class ScanReader:
     label_field: str | None  # None to ignore any labels
     point_format: str
     memory: float  # GiB
+    borders: Borders
 
     def _points_name(self, cloud: Cloud) -> str:
         """LAS cannot hold a point without a position, and none is ever dropped."""
@@ -113,12 +116,17 @@ class ScanReader:
         return "points." + (self.point_format if placed or "la" not in self.point_format else "ply")
 
     def _in_memory(
-        self, cloud: Cloud, field: str | None, scale: np.ndarray, progress: Progress
+        self,
+        cloud: Cloud,
+        field: str | None,
+        context: Portion | None,
+        scale: np.ndarray,
+        progress: Progress,
     ) -> tuple[np.ndarray, np.ndarray, Lookup]:
         if field:
             found = {"component": self.labeller.given(cloud, field)}
         else:
-            labels = self.labeller.label(cloud, portion(progress, 0.1, 0.9))
+            labels = self.labeller.label(cloud, portion(progress, 0.1, 0.9), context)
             found = {"component": labels.component, "wood_prob": labels.wood_prob}
         progress(0.9, "Thinning")
         xyz = cloud.xyz if (scale == 1).all() else cloud.xyz * scale
@@ -141,12 +149,20 @@ class ScanReader:
             component = found["component"]
             if field:
                 component = with_found_ground(points["mark"] >> 1, component)
+            component[points["mark"] >= _LENT] = Component.UNUSABLE
             yield runs, points["grain"], component, found["wood_prob"]
 
     def _streamed(
-        self, source: Source, field: str | None, work: Path, files: ExitStack, progress: Progress
+        self,
+        source: Source,
+        field: str | None,
+        context: Portion | None,
+        work: Path,
+        files: ExitStack,
+        progress: Progress,
     ) -> tuple[np.ndarray, np.ndarray, Lookup]:
-        spill = self.labeller.spill(source, work, files, portion(progress, 0, 0.1), field)
+        lent = context and replace(context, mark=context.mark | _LENT)
+        spill = self.labeller.spill(source, work, files, portion(progress, 0, 0.1), field, lent)
         labels = StreamedLabels(work, files, spill)
         by_place, in_order = (files.enter_context(Shelf(_POINT, near=work)) for _ in range(2))
         centroids, kinds = [np.empty((0, 3))], [np.empty(0, np.int8)]
@@ -185,10 +201,11 @@ class ScanReader:
                 require_space(folder, source.output_size(Path(name).suffix))
             scale = metres_per_unit(sample.xyz, sample.frame, *self.labeller.units)
             work = files.enter_context(work_folder(folder)) if source.count > most else None
+            context = self.borders.context(source.path) if source.path and not field else None
             centroids, kinds, lookup = (
-                self._streamed(source, field, work, files, progress)
+                self._streamed(source, field, context, work, files, progress)
                 if work
-                else self._in_memory(sample, field, scale, progress)
+                else self._in_memory(sample, field, context, scale, progress)
             )
             if not len(kinds):
                 raise SilvapointError(f"None of its {source.count:,} points can be used.")

@@ -55,6 +55,7 @@ PointFormat = Annotated[
 def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterator["ScanReader"]:
     """The reader that a tool's ``arguments`` describe."""
     from silvapoint.tools.scan_reading import ScanReader
+    from silvapoint.woodleaf.borders import Borders
     from silvapoint.woodleaf.labelling import Labeller
     from silvapoint.woodleaf.segmentation import Settings
 
@@ -64,7 +65,10 @@ def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterato
         units = (arguments["units"], arguments["z_units"])
         labeller = Labeller(Settings(None if all_wood else predictor), True, units)
         field = None if all_wood else arguments["label_field"]
-        yield ScanReader(labeller, field, arguments["point_format"], arguments["memory"])
+        borders = Borders(
+            cloud_files(arguments["inputs"]) if arguments["adjacent"] else [], labeller
+        )
+        yield ScanReader(labeller, field, arguments["point_format"], arguments["memory"], borders)
 
 
 def results_of(folder: Path, table: Columns, work: Path | None) -> AbstractContextManager[Path]:
@@ -87,7 +91,7 @@ def each_scan(
     summary: str,
     run: Callable[[Path | Cloud, Path | None, Progress], Columns],
     progress: Progress,
-    beside: Callable[[Path], dict[str, list[Path]]] = lambda file: {},
+    beside: Callable[[Path], dict[str, list[Path]]],
 ) -> dict[Path, Columns]:
     """``run`` on each of several scans, with a folder of its own inside ``output``.
 

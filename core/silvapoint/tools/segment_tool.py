@@ -14,6 +14,7 @@ from silvapoint.progress import Progress, silent
 from silvapoint.tools.batches import each_file, stem_of
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
+    Adjacent,
     Clouds,
     Device,
     HeightUnits,
@@ -69,7 +70,7 @@ def _run_files(
     from silvapoint.io.formats import record_of
     from silvapoint.woodleaf.borders import Borders
 
-    borders = Borders(files if adjacent and len(files) > 1 else [], job.labeller)
+    borders = Borders(files if adjacent else [], job.labeller)
 
     def run(number: int, share: Progress) -> tuple[dict[str, int], str]:
         file, output, copy = files[number], outputs[number], copies[number]
@@ -229,15 +230,7 @@ def segment(
         ),
     ] = None,
     device: Device = "auto",
-    adjacent: Annotated[
-        bool,
-        Parameter(
-            "switch",
-            "Adjacent files",
-            "LAS and LAZ files whose boxes meet see 3 m into each other.",
-            advanced=True,
-        ),
-    ] = True,
+    adjacent: Adjacent = True,
     memory: Memory = 3.0,
     scheduler: Scheduler = None,
     progress: Progress = silent,

@@ -120,9 +120,9 @@ def _require_polarity(lessons: Sequence["Lesson"]) -> None:
     """Data sets disagree on whether 1 is wood. Corrections are few, and may all disagree."""
     for lesson in lessons:
         wood = lesson.example.wood
-        if (wood >= 0).mean() > 0.5 and all(
-            (wood == k).any() and (lesson.guess[wood == k] == k).mean() < 0.35 for k in (0, 1)
-        ):
+        agreed = [(lesson.guess[wood == k] == k).mean() for k in (0, 1) if (wood == k).any()]
+        # Guesses that bear no relation to the labels give a sum of 1.
+        if (wood >= 0).mean() > 0.5 and len(agreed) == 2 and sum(agreed) < 0.7:
             raise SilvapointError(
                 f"In {lesson.name}, most points labelled wood look like leaves and the reverse. "
                 "Set 'wood_codes' and 'leaf_codes' the other way round."

@@ -13,6 +13,7 @@ from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
 from silvapoint.trees.measures import Measures, measure, outline_of, plot_outline, stem_profile
 from silvapoint.trees.skeleton import trace_skeleton
 from silvapoint.trees.stems import BREAST_HEIGHT
+from silvapoint.trees.surroundings import Surroundings
 from silvapoint.trees.thinning import Thinned, cells
 from silvapoint_models.grouping import rows_by_key
 from silvapoint_models.parallel import each
@@ -62,6 +63,10 @@ def _is_cut(xyz: np.ndarray, plot: shapely.Geometry | None) -> bool:
     return bool(np.mean(~shapely.contains_xy(inner, coarse[:, 0], coarse[:, 1])) > MOST_ON_EDGE)
 
 
+def _foot(scan: Thinned, tree: Isolated) -> np.ndarray:
+    return tree.stem.xyz[0] if tree.stem else scan.xyz[tree.rows].mean(axis=0)
+
+
 def _modelled(
     scan: Thinned, tree_id: int, tree: Isolated, plot: shapely.Geometry | None, twig_radius: float
 ) -> Tree:
@@ -88,23 +93,33 @@ def take_inventory(
     least_dbh: float,
     twig_radius: float,
     given: np.ndarray | None = None,
+    surroundings: Surroundings | None = None,
     progress: Progress = silent,
 ) -> Inventory:
-    """The trees of ``scan``, or those that ``given`` (M,) numbers from 1. There may be none."""
+    """The trees of ``scan``, or those that ``given`` (M,) numbers from 1. There may be none.
+
+    With ``surroundings``, they are the trees that stand on the scan, wherever their crowns reach.
+    """
     progress(0, "Finding the trees")
+    own = len(scan)
+    if surroundings:
+        scan = surroundings.added_to(scan)
     if given is None:
-        found = dict(enumerate(isolate(scan, least_dbh), 1))
+        standing = isolate(scan, least_dbh)
+        if surroundings:
+            standing = [t for t in standing if surroundings.is_own(_foot(scan, t) + scan.origin)]
+        found = dict(enumerate(standing, 1))
     else:
         plants = rows_by_key(np.where(scan.component == Component.GROUND, 0, given))
         found = {number: as_given(scan, rows) for number, rows in plants.items() if number > 0}
     plot = None
-    if sum(tree.stem is not None for tree in found.values()) > 1:
+    if surroundings or sum(tree.stem is not None for tree in found.values()) > 1:
         plot = plot_outline(scan)
     trees = list[Tree]()
     for tree in each(lambda n: _modelled(scan, n, found[n], plot, twig_radius), found):
         progress(0.5 + 0.5 * len(trees) / len(found), "Modelling the trees")
         trees.append(tree)
-    return Inventory(scan, trees, plot)
+    return Inventory(scan, trees, plot_outline(scan[np.arange(own)]) if surroundings else plot)
 
 
 def require_trees(inventory: Inventory, least_dbh: float) -> None:

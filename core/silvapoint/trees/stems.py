@@ -51,9 +51,11 @@ class Stem:
     def convincing(self) -> bool:
         """Whether it is more than chance finds among twigs."""
         fitted = self.track[np.isfinite(self.track[:, ERROR])]
-        radius, error, scatter, cover, _ = np.median(fitted[:, RADIUS:], axis=0)
+        radius, error, scatter, cover, purity = np.median(fitted[:, RADIUS:], axis=0)
         if cover < 0.4 and scatter > 0.004 + 0.05 * radius and error > 0.04:
             return False  # a wide arc through a thin stem and its branches
+        if error > 0.09 and purity < 0.8:
+            return False  # loose circles in a thicket
         lower = self.track[self.xyz[:, 2] < self.track[1, 2] + HIGHEST_SLICE]
         return clean_bark(self.track) >= max(LEAST_BARK, BARK_PER_ZIGZAG * zigzag(lower))
 

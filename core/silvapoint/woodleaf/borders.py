@@ -9,6 +9,7 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io.files import reading
 from silvapoint.io.source import PIECE, is_las
 from silvapoint.io.units import metres_per_unit
+from silvapoint.terrain.boxes import beyond
 from silvapoint.woodleaf.labelling import Labeller
 from silvapoint.woodleaf.spill import Portion
 from silvapoint.woodleaf.suitability import near_the_rest
@@ -17,11 +18,6 @@ from silvapoint_models.voxels import voxelise
 
 WIDEST_SEAM = 0.5  # metres between the boxes of files that were cut from one cloud, or of overlap
 RIMS_KEPT = 12  # in memory
-
-
-def _within(xyz: np.ndarray, box: np.ndarray, margin: float) -> np.ndarray:
-    west, south, east, north = box[:4] + margin * np.array([-1, -1, 1, 1])
-    return (xyz[:, 0] > west) & (xyz[:, 0] < east) & (xyz[:, 1] > south) & (xyz[:, 1] < north)
 
 
 class Borders:
@@ -35,7 +31,7 @@ class Borders:
 
         self._labeller, self._boxes, self._systems = labeller, {}, {}
         self._rim = lru_cache(RIMS_KEPT)(self._read_rim)
-        for file in filter(is_las, files):
+        for file in filter(is_las, files if len(files) > 1 else []):
             try:
                 with reading(file), open_las(file) as reader:
                     header, frame = reader.header, frame_of(reader.header)
@@ -47,6 +43,10 @@ class Borders:
                 np.r_[corners[:, :2].ravel(), corners[:, 2]],
                 frame,
             )
+
+    def box(self, file: Path) -> np.ndarray:
+        """West, south, east and north, in metres."""
+        return self._boxes[file][:4]
 
     def neighbours(self, file: Path) -> list[Path]:
         if file not in self._boxes:
@@ -68,7 +68,7 @@ class Borders:
             with reading(file):
                 for cloud in read_pieces(file, PIECE):
                     own = self._labeller.portion_of(cloud)
-                    rim = own.usable & ~_within(own.xyz, self._boxes[file], -BUFFER - WIDEST_SEAM)
+                    rim = own.usable & (beyond(own.xyz, self.box(file)) > -BUFFER - WIDEST_SEAM)
                     rows = np.flatnonzero(rim)[near_the_rest(own.xyz[rim])]
                     rows = rows[np.unique(voxelise(own.xyz[rows])[1], return_index=True)[1]]
                     rims.append((own.xyz[rows], own.mark[rows]))
@@ -82,7 +82,7 @@ class Borders:
         parts = [
             (rim.xyz[near], rim.mark[near])
             for rim in map(self._rim, self.neighbours(file))
-            for near in [_within(rim.xyz, self._boxes[file], BUFFER)]
+            for near in [beyond(rim.xyz, self.box(file)) < BUFFER]
         ]
         if not any(len(xyz) for xyz, _ in parts):
             return None

@@ -141,7 +141,7 @@ def train_default(
 @click.option("--work", type=Path, default="work", help="For simulated clouds and checkpoints.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--clouds", default=480, show_default=True, help="Simulated trees and plots.")
-@click.option("--steps", default=16_000, show_default=True)
+@click.option("--steps", default=12_000, show_default=True)
 def main(output: Path, data: Path | None, work: Path, seed: int, clouds: int, steps: int) -> None:
     """Train the default wood-leaf model. An interrupted run goes on from its checkpoint."""
     torch.set_num_threads(core_count())
