@@ -74,7 +74,7 @@ def compare(python, count, leaves):
         print(f"| {name} | {total:.1%} | {median:.1%} | {stout:.1%} | {rows[:, 2].mean():.2f} |")
 
 
-def main(python, count=12):
+def main(python, count=8):
     for leaves in (False, True):
         compare(python, count, leaves)
 

@@ -201,3 +201,9 @@ def test_a_real_plot_keeps_its_labels_when_moved_shuffled_doubled_and_tiled(scan
     rows = np.random.default_rng(0).permutation(np.r_[: len(xyz), : len(xyz) // 2])
     changed = segment(xyz[rows] + MAP_ORIGIN, tile_size=7).component
     assert agreement(changed, segment(xyz).component[rows]) >= 0.99
+
+
+@pytest.mark.parametrize("name", ["treels_spruce", "pytlidar_tree_1"])
+def test_the_foliage_of_a_spruce_and_a_palm_is_not_taken_for_a_bare_crown(scans, name):
+    component = segment(scans / f"trees-unlabelled/{name}.laz").component
+    assert 0.05 < np.mean(component == 1) < 0.4
