@@ -78,8 +78,8 @@ def thinned():
         half = xyz[np.random.default_rng(0).random(len(xyz)) < 0.5]
         whole, thin = (silvapoint.fuels(own).metrics.plot for own in (xyz, half))
         for metric, value in whole.items():
-            change = abs(thin[metric] - value) / max(abs(value), 1e-9)
-            changes.setdefault(metric, []).append(f"{value:.3g}, {change:.0%}")
+            change = f"{abs(thin[metric] / value - 1):.0%}" if value else f"to {thin[metric]:.3g}"
+            changes.setdefault(metric, []).append(f"{value:.3g}, {change}")
     print("| Value, change | " + " | ".join(WITH_GROUND) + " |")
     for metric, own in changes.items():
         print(f"| {metric} | {' | '.join(own)} |")

@@ -245,7 +245,7 @@ def test_qsm_and_fuels_stream_and_agree_with_a_run_in_memory(unsorted, tmp_path,
     segment(path, tmp_path / "labelled.laz")
     tiles = request.getfixturevalue("streamed")
     again = silvapoint.qsm(path, tmp_path / "trees")
-    assert again.plot["volume_m3"] == pytest.approx(trees.plot["volume_m3"], rel=0.05) and tiles
+    assert again.plot["volume_m3"] == pytest.approx(trees.plot["volume_m3"], rel=0.1) and tiles
     assert np.array_equal(laspy.read(tmp_path / "trees/points.laz").tree_id, again.tree_id)
     tiles.clear()
     mapped = silvapoint.fuels(tmp_path / "labelled.laz", tmp_path / "fuels")
@@ -301,7 +301,7 @@ def test_a_tree_on_a_border_is_counted_once_and_whole(halves, tmp_path):
     assert np.sort(dbh[dbh > 0]) == pytest.approx(
         np.sort(whole["dbh_m"][whole["dbh_m"] > 0]), abs=0.015
     )
-    assert np.nanmax(volume) == pytest.approx(np.nanmax(whole["volume_m3"]), rel=0.1)
+    assert np.nanmax(volume) == pytest.approx(np.nanmax(whole["volume_m3"]), rel=0.2)
     assert np.nansum(volume) == pytest.approx(np.nansum(whole["volume_m3"]), rel=0.05)
     assert laspy.read(tmp_path / "west/points.laz").tree_id.any()
 

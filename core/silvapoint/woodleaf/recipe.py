@@ -1,5 +1,6 @@
 """Train the default model from a seed: ``python -m silvapoint.woodleaf.recipe --help``."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -35,7 +36,7 @@ BARE_WOOD = ("wood-only-packages/itsme_small_tree.laz", "wood-only-stems/tls_to_
 IN_LEAF = {"plots/treeiso_lpine1.laz": 6, "plots/renon_setup01.laz": 2}  # with their odds
 # This oak's wood labels stop at 13 m, so its leaf labels include whole branches.
 UNRELIABLE_LEAVES = "QuePet_BR01_01"
-STEPS_PER_CHECKPOINT, TEACHER_STEPS = 500, 700
+STEPS_PER_CHECKPOINT, TEACHER_STEPS, FINISHING_STEPS = 500, 700, 400
 # Against a leafy tree. With more bare crowns, thin real foliage is taken for twigs.
 PLOT_ODDS, BARE_ODDS = 2.5, 0.24
 SURE = 0.7
@@ -84,14 +85,25 @@ def default_sources(
     return sources
 
 
+def _schedule(model: Model, rate: float, steps: int, seed: int) -> Schedule:
+    habits = replace(habits_of(model), rate=rate, dice=0.2, consistency=0.6)
+    return Schedule(habits, steps, seed=seed)
+
+
+def _finished(model: Model, sources: list[Source], steps: int, seed: int) -> Model:
+    """A short last run in which half the crops are of the labelled trees, the second source."""
+    sources = [sources[0], replace(sources[1], share=1.0), *sources[2:]]
+    run = train(model, sources, _schedule(model, 0.001, steps, seed), choose_device(), Position(0))
+    [last] = deque(tqdm(run, "finish", steps, mininterval=10), maxlen=1)
+    return Model(model.layout, last.weights(), model.provenance | {"finishing_steps": steps})
+
+
 def _trained(
     sources: list[Source], steps: int, seed: int, checkpoint: Path, notes: dict[str, object]
 ) -> Model:
     """An interrupted run goes on from its ``checkpoint``."""
     model = new_model(VOXEL_UNET, seed)
-    schedule = Schedule(
-        replace(habits_of(model), rate=0.003, dice=0.2, consistency=0.6), steps, seed=seed
-    )
+    schedule = _schedule(model, 0.003, steps, seed)
     recipe = asdict(schedule.habits) | {"steps": steps, "seed": seed, "silvapoint": VERSION} | notes
     if (
         checkpoint.exists()
@@ -132,7 +144,8 @@ def train_default(
         )
         taught = [_taught_example(data / "terrestrial" / name, teacher) for name in IN_LEAF]
         sources.append(Source(taught, 0.09, list(IN_LEAF.values())))
-    return _trained(sources, steps, seed, work / "model.safetensors", notes)
+    model = _trained(sources, steps, seed, work / "model.safetensors", notes)
+    return _finished(model, sources, min(FINISHING_STEPS, steps), seed + 1) if data else model
 
 
 @click.command()
