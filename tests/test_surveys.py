@@ -301,7 +301,7 @@ def test_a_tree_on_a_border_is_counted_once_and_whole(halves, tmp_path):
     assert np.sort(dbh[dbh > 0]) == pytest.approx(
         np.sort(whole["dbh_m"][whole["dbh_m"] > 0]), abs=0.015
     )
-    assert np.nanmax(volume) == pytest.approx(np.nanmax(whole["volume_m3"]), rel=0.2)
+    assert np.nanmax(volume) == pytest.approx(np.nanmax(whole["volume_m3"]), rel=0.1)
     assert np.nansum(volume) == pytest.approx(np.nansum(whole["volume_m3"]), rel=0.05)
     assert laspy.read(tmp_path / "west/points.laz").tree_id.any()
 

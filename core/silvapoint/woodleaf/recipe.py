@@ -91,7 +91,7 @@ def _schedule(model: Model, rate: float, steps: int, seed: int) -> Schedule:
 
 
 def _finished(model: Model, sources: list[Source], steps: int, seed: int) -> Model:
-    """A short last run in which half the crops are of the labelled trees, the second source."""
+    """A short last run with most crops from the labelled trees, the second source."""
     sources = [sources[0], replace(sources[1], share=1.0), *sources[2:]]
     run = train(model, sources, _schedule(model, 0.001, steps, seed), choose_device(), Position(0))
     [last] = deque(tqdm(run, "finish", steps, mininterval=10), maxlen=1)
