@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.io import WRITABLE, Cloud
-from silvapoint.io.files import whole_file
+from silvapoint.io.files import atomic_write
 
 PCD_HEADER = (
     "# .PCD v0.7\nVERSION 0.7\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F U\nCOUNT 1 1 1 1\n"
@@ -142,7 +142,7 @@ def test_a_truncated_e57_is_refused_and_left_alone(tmp_path):
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     target = tmp_path / "out.laz"
     target.write_text("old")
-    with pytest.raises(KeyboardInterrupt), whole_file(target) as scratch:
+    with pytest.raises(KeyboardInterrupt), atomic_write(target) as scratch:
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

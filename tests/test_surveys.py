@@ -21,10 +21,10 @@ from hypothesis import strategies as st
 
 import silvapoint
 from silvapoint import SilvapointError, segment
-from silvapoint.io import Cloud, resources, source
+from silvapoint.io import Cloud, memory, source
 from silvapoint.io.formats import record_of
 from silvapoint.io.shelf import Shelf
-from silvapoint.io.work import work_folder, work_path
+from silvapoint.jobs.resuming import work_folder, work_path
 from silvapoint.learning.model_file import new_model, save_model
 from silvapoint.woodleaf import spill, streaming
 
@@ -236,7 +236,7 @@ def test_lack_of_disk_memory_or_rights_is_found_before_the_work(unsorted, tmp_pa
     np.save(tmp_path / "huge.npy", np.zeros((1000, 3)))
     with pytest.raises(SilvapointError, match=r"GiB of memory.*Convert it to LAZ"):
         segment(tmp_path / "huge.npy", **early)
-    resources.require_memory(1e9, "")
+    memory.require_memory(1e9, "")
 
 
 def test_qsm_and_fuels_stream_and_agree_with_a_run_in_memory(unsorted, tmp_path, request):

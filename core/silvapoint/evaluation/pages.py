@@ -9,8 +9,8 @@ from pathlib import Path
 import jinja2
 
 from silvapoint.bridge import VERSION
-from silvapoint.io import provenance
-from silvapoint.io.files import whole_file
+from silvapoint.io.files import atomic_write
+from silvapoint.jobs import provenance
 
 
 @cache
@@ -34,7 +34,7 @@ def embedded_png(data: bytes) -> str:
 
 def write_page(paths: Sequence[Path], page: str, figures: Mapping[str, object]) -> None:
     """``page`` into the first of ``paths``, and its ``figures`` as JSON into the second."""
-    with whole_file(paths[0]) as html, whole_file(paths[1]) as listing:
+    with atomic_write(paths[0]) as html, atomic_write(paths[1]) as listing:
         html.write_text(page, encoding="utf-8", errors="replace")
         listing.write_text(
             json.dumps({**figures, "made_by": provenance.record()}, indent=1), encoding="utf-8"

@@ -12,8 +12,8 @@ from silvapoint.fuel.fire_models import write_fds, write_quicfire
 from silvapoint.fuel.legends import parts_of, ramp_of
 from silvapoint.fuel.loads import FOLIAGE, Loads
 from silvapoint.fuel.metrics import Metrics, leaf_area
-from silvapoint.io import provenance
-from silvapoint.io.text_writer import write_table
+from silvapoint.io.table_writer import write_table
+from silvapoint.jobs import provenance
 
 
 def _write_rasters(

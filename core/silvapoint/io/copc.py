@@ -36,12 +36,12 @@ def _octree(cells: np.ndarray) -> tuple[list[tuple[int, ...]], list[np.ndarray]]
     return keys, nodes
 
 
-def write_copc(stream: BinaryIO, cloud: Cloud) -> None:
+def write_copc(stream: BinaryIO, cloud: Cloud, made_by: str = "") -> None:
     """The points that have a position, reordered, with their results, class and colours."""
     placed = np.isfinite(cloud.xyz).all(axis=1)
     shown = [name for name in cloud.stored if plain_name(name) in _SHOWN] + list(cloud.added)
     fields = {name: cloud.fields[name][placed] for name in shown}
-    las = as_las(Cloud(cloud.xyz[placed], fields, frame=cloud.frame))
+    las = as_las(Cloud(cloud.xyz[placed], fields, frame=cloud.frame), made_by)
     las.update_header()
     header, point_format = las.header, las.header.point_format
     side = max(*np.subtract(header.maxs, header.mins), 1) * 1.001

@@ -10,7 +10,7 @@ from silvapoint.errors import SilvapointError
 
 
 @contextmanager
-def whole_file(path: Path, within: Path | None = None) -> Iterator[Path]:
+def atomic_write(path: Path, within: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path that becomes ``path`` if the block succeeds, and vanishes if not.
 
     It lies beside ``path``, or ``within`` a folder on the same disk.
@@ -29,10 +29,10 @@ def whole_file(path: Path, within: Path | None = None) -> Iterator[Path]:
 
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
-    """As ``whole_file``, for a folder that is new or empty."""
+    """As ``atomic_write``, for a folder that is new or empty."""
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise SilvapointError(f"The output {path} must be a new or empty folder.")
-    with whole_file(path.resolve()) as scratch:
+    with atomic_write(path.resolve()) as scratch:
         scratch.mkdir()
         try:
             yield scratch
@@ -44,7 +44,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def concerning(path: Path | None) -> Iterator[None]:
+def errors_prefixed_with(path: Path | None) -> Iterator[None]:
     """Begin the message of any ``SilvapointError`` with the file that it is about."""
     try:
         yield
@@ -57,7 +57,7 @@ def concerning(path: Path | None) -> Iterator[None]:
 @contextmanager
 def reading(path: Path, named: bool = True) -> Iterator[None]:
     """Turn whatever a decoder raises into one message about the file."""
-    with concerning(path if named else None):
+    with errors_prefixed_with(path if named else None):
         try:
             if not path.stat().st_size:
                 raise SilvapointError("The file is empty (0 bytes).")

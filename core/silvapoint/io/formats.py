@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import provenance
 from silvapoint.io.cloud import Cloud
-from silvapoint.io.files import concerning, reading, whole_file
+from silvapoint.io.files import atomic_write, errors_prefixed_with, reading
 
 # Modules are imported on use, since each brings a library that takes time to load.
 _TEXT = (".xyz", ".txt", ".csv", ".asc", ".pts")
@@ -47,7 +46,7 @@ def read_cloud(path: str | Path) -> Cloud:
 
 def check_writable(path: Path, cloud: Cloud | None = None) -> None:
     """Raise now if ``path``'s format cannot be written, or cannot hold ``cloud``."""
-    with concerning(path):
+    with errors_prefixed_with(path):
         writer = _module(path, WRITABLE, "write")
         if path.name.lower().endswith(".copc.laz"):
             raise SilvapointError(
@@ -66,7 +65,9 @@ def _sidecar(path: Path) -> Path:
     return path.with_name(path.name + ".silvapoint.json")
 
 
-def write_pieces(path: Path, clouds: Iterable[Cloud], work: Path | None = None) -> None:
+def write_pieces(
+    path: Path, clouds: Iterable[Cloud], work: Path | None = None, made: str = ""
+) -> None:
     """One cloud, or the pieces of a LAS file into another. ``work`` holds it until it is whole.
 
     What made it goes into a LAS file's header, and beside a file of any other format.
@@ -74,16 +75,16 @@ def write_pieces(path: Path, clouds: Iterable[Cloud], work: Path | None = None) 
     pieces, suffix = iter(clouds), path.suffix.lower()
     first = next(pieces)
     check_writable(path, first)
-    writer, made = _module(path, WRITABLE, "write"), provenance.as_text()
+    writer = _module(path, WRITABLE, "write")
     in_header = hasattr(writer, "write_pieces")
-    with whole_file(path, work) as scratch, scratch.open("w+b") as stream:
+    with atomic_write(path, work) as scratch, scratch.open("w+b") as stream:
         if in_header:
-            writer.write_pieces(stream, chain([first], pieces), suffix)
+            writer.write_pieces(stream, chain([first], pieces), suffix, made)
         else:
             writer.write(stream, first, suffix)
             _sidecar(path).unlink(missing_ok=True)
     if made and not in_header:
-        with whole_file(_sidecar(path)) as scratch:
+        with atomic_write(_sidecar(path)) as scratch:
             scratch.write_text(made)
 
 

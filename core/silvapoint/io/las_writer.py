@@ -9,7 +9,6 @@ import numpy as np
 
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
-from silvapoint.io import provenance
 from silvapoint.io.cloud import Cloud, decimals_used, flat_columns, holds_exactly, plain_name
 from silvapoint.io.las import RECORD_ID
 
@@ -72,16 +71,20 @@ def _new_records(cloud: Cloud) -> tuple[laspy.LasData, dict[str, np.ndarray]]:
     return las, extra
 
 
-def _with_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> laspy.LasData:
+def _with_fields(
+    las: laspy.LasData, fields: Mapping[str, np.ndarray], made_by: str
+) -> laspy.LasData:
     """A LAS 1.4 copy of ``las`` that also has ``fields``; all other bytes stay as they are."""
     header = deepcopy(las.header)
     header.version = max(header.version, laspy.header.Version(1, 4))
     header.generating_software = f"Silvapoint {VERSION}"
     # A COPC index would be false for the new file.
     header.vlrs = [vlr for vlr in header.vlrs if vlr.user_id != "copc"]
-    if made := provenance.as_text():
+    if made_by:
         header.vlrs = [vlr for vlr in header.vlrs if vlr.user_id != RECORD_ID[0]]
-        header.vlrs.append(laspy.VLR(RECORD_ID[0], 1, "What made this file, JSON", made.encode()))
+        header.vlrs.append(
+            laspy.VLR(RECORD_ID[0], 1, "What made this file, JSON", made_by.encode())
+        )
     header.evlrs = laspy.vlrs.vlrlist.VLRList(
         vlr for vlr in header.evlrs or [] if vlr.user_id != "copc"
     )
@@ -106,17 +109,19 @@ def _with_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> laspy.
     return copy
 
 
-def as_las(cloud: Cloud) -> laspy.LasData:
-    return _with_fields(*(_new_records(cloud) if cloud.las is None else (cloud.las, cloud.added)))
+def as_las(cloud: Cloud, made_by: str = "") -> laspy.LasData:
+    """``made_by`` is the record of what made the cloud, for the header."""
+    las, fields = _new_records(cloud) if cloud.las is None else (cloud.las, cloud.added)
+    return _with_fields(las, fields, made_by)
 
 
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
     write_pieces(stream, [cloud], suffix)
 
 
-def write_pieces(stream: BinaryIO, clouds: Iterable[Cloud], suffix: str) -> None:
+def write_pieces(stream: BinaryIO, clouds: Iterable[Cloud], suffix: str, made_by: str = "") -> None:
     """``clouds`` are the pieces of one LAS file, with the same fields added."""
-    pieces = map(as_las, clouds)
+    pieces = (as_las(cloud, made_by) for cloud in clouds)
     las = next(pieces)
     # Descriptions in other encodings are kept as bytes.
     with laspy.LasWriter(

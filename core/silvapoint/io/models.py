@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.files import whole_file
+from silvapoint.io.files import atomic_write
 
 FORMAT_VERSION = 1
 _KEY = "silvapoint"
@@ -19,7 +19,7 @@ _KEY = "silvapoint"
 def write_model(path: Path, description: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
     metadata = {_KEY: json.dumps({"format_version": FORMAT_VERSION} | description)}
     arrays = {name: np.asarray(values, order="C") for name, values in weights.items()}
-    with whole_file(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(safetensors.numpy.save(arrays, metadata))
 
 

@@ -16,7 +16,7 @@ from rasterio.windows import Window
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.crs import reprojected, reprojection, stated_crs
-from silvapoint.io.files import concerning
+from silvapoint.io.files import errors_prefixed_with
 
 RASTERS = (".tif", ".tiff", ".jp2", ".vrt")
 _MOST_OPEN = 16
@@ -68,7 +68,7 @@ def open_raster(path: Path | BinaryIO) -> rasterio.DatasetReader:
 
 
 def read_header(path: Path, crs: str | None) -> Raster:
-    with concerning(path):
+    with errors_prefixed_with(path):
         try:
             with open_raster(path) as file:
                 if file.transform.is_identity:

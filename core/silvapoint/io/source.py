@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from silvapoint.io.cloud import Cloud
-from silvapoint.io.files import concerning, reading
+from silvapoint.io.files import errors_prefixed_with, reading
 from silvapoint.io.formats import READABLE, read_cloud
-from silvapoint.io.resources import require_memory
+from silvapoint.io.memory import require_memory
 
 PIECE = 2_000_000  # points
 # Memory per byte of a file that is read and written whole.
@@ -48,7 +48,7 @@ class Source:
                     source.stat().st_size * growth,
                     "Convert it to LAZ, which is streamed.",
                 )
-        with concerning(source):
+        with errors_prefixed_with(source):
             require_memory(size, advice)
         cloud = read_cloud(source)
         return Source(source, cloud, len(cloud))

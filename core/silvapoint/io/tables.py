@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.files import concerning
+from silvapoint.io.files import errors_prefixed_with
 
 LARGEST = 200_000_000  # bytes
 
@@ -28,7 +28,7 @@ def read_table(
 
     Column names are ``spelled`` in one way.
     """
-    with concerning(path):
+    with errors_prefixed_with(path):
         try:
             if path.stat().st_size > LARGEST:
                 raise SilvapointError(f"It is over the limit for a table of {LARGEST // 10**6} MB.")

@@ -1,8 +1,6 @@
-"""Read polygons and write GeoPackages."""
+"""Read polygons."""
 
 import re
-import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,15 +12,12 @@ import pyproj
 import shapely
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import provenance
 from silvapoint.io.cloud import find_name
 from silvapoint.io.crs import metric_crs, reprojected, stated_crs
-from silvapoint.io.files import concerning
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.tables import unify_spelling
 
-NOTE = "silvapoint"  # the key of our layers' metadata
 _EXTENT = re.compile(r"\s*,\s*".join([r"(-?\d+\.?\d*)"] * 4) + r"\s*(?:\[(.*)\])?", re.DOTALL)
-_STYLES = "layer_styles"
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,7 @@ def read_polygons(source: Path, crs: str | None = None) -> Polygons:
     """The one polygon layer of a file, or that named as in ``stands.gpkg|layername=oak``."""
     name, _, layer = str(source).partition("|layername=")
     path = Path(name)
-    with concerning(path):
+    with errors_prefixed_with(path):
         if not path.exists():
             raise SilvapointError("There is no such file.")
         try:
@@ -108,80 +103,3 @@ def read_area(area: str, crs: str | None, usual: pyproj.CRS | None) -> Polygons:
     )
     own = usual if usual and not extent[5] else stated_crs(extent[5], crs)
     return Polygons(Path("the area"), gpd.GeoDataFrame(geometry=[box]), own, {})
-
-
-def protect_layers(path: Path) -> None:
-    """Refuse to replace a GeoPackage that holds any layer but one of Silvapoint's."""
-    if path.suffix.lower() != ".gpkg":
-        raise SilvapointError(f"The output's name must end in .gpkg, unlike {path.name}.")
-    if not path.is_file() or not path.stat().st_size:
-        return
-    if path.with_name(path.name + "-wal").exists():  # SQLite would replay it into the new file
-        raise SilvapointError(
-            f"{path} is open in another program. Close it, or choose another name."
-        )
-    try:
-        foreign = [
-            name
-            for name, _ in pyogrio.list_layers(path)
-            if name != _STYLES
-            and NOTE not in (pyogrio.read_info(path, layer=name)["layer_metadata"] or {})
-        ]
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
-        raise SilvapointError(f"{path} exists and is no GeoPackage. Choose another name.") from None
-    if foreign:
-        raise SilvapointError(
-            f"{path} holds the layer '{foreign[0]}', which would be lost. Choose another name."
-        )
-
-
-def write_geopackage(
-    path: Path,
-    name: str,
-    table: gpd.GeoDataFrame,
-    style: str | None = None,
-    note: str | None = "{}",
-) -> None:
-    """Write one layer, with its QGIS ``style`` and a ``note``, to a new file of any name.
-
-    Without a note the layer counts as the user's, and is never overwritten.
-    """
-    # A user's own "fid" field may repeat, so the row numbers go by another name.
-    key, outline = (free_name(own, table.columns, "_") for own in ("fid", "geom"))
-    styles = {
-        "f_table_catalog": "",
-        "f_table_schema": "",
-        "f_table_name": name,
-        "f_geometry_column": outline,
-        "styleName": "Silvapoint",
-        "styleQML": style,
-        "styleSLD": "",
-        "useAsDefault": True,
-        "description": "",
-        "update_time": pd.Timestamp(0),
-    }
-    notes = {NOTE: note, "made_by": provenance.as_text()}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(extension|conformant|'crs' was not provided).*")
-        try:
-            pyogrio.write_dataframe(
-                table,
-                path,
-                name,
-                "GPKG",
-                layer_metadata={key: own for key, own in notes.items() if own},
-                dataset_options={"VERSION": "1.2"},
-                layer_options={"FID": key, "GEOMETRY_NAME": outline},
-            )
-            if style:
-                pyogrio.write_dataframe(pd.DataFrame([styles]), path, _STYLES, "GPKG")
-        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-            raise OSError(str(error)) from error
-
-
-def free_name(wanted: str, taken: Iterable[str], suffix: str = "_pred") -> str:
-    """``wanted``, with ``suffix`` added until it differs from ``taken`` in more than case."""
-    lowered = {name.casefold() for name in taken}
-    while wanted.casefold() in lowered:
-        wanted += suffix
-    return wanted

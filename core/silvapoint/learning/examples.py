@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from silvapoint.io.files import whole_file
+from silvapoint.io.files import atomic_write
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, silent
 from silvapoint.simulation import oddities, stands
@@ -132,7 +132,7 @@ def simulated_examples(
                 return Example(arrays["xyz"], arrays["wood"])
         example = kind(seed, index)
         if path:
-            with whole_file(path) as scratch, scratch.open("wb") as stream:
+            with atomic_write(path) as scratch, scratch.open("wb") as stream:
                 np.savez(stream, xyz=example.xyz, wood=example.wood)
         return example
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from silvapoint.io.files import reading, whole_file
+from silvapoint.io.files import atomic_write, reading
 
 Losses = list[tuple[float, float]]
 
@@ -30,7 +30,7 @@ def save_checkpoint(
         for name, values in own.items()
     }
     rest = {"losses": losses, "groups": state["param_groups"], "schedule": schedule.state_dict()}
-    with whole_file(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, {"training": json.dumps(rest)}))
 
 

@@ -9,9 +9,9 @@ import rasterio
 import shapely
 
 from silvapoint.io import Cloud, write_cloud
+from silvapoint.io.geopackage import write_geopackage
 from silvapoint.io.mosaic import Grid
 from silvapoint.io.units import Frame
-from silvapoint.io.vectors import write_geopackage
 from silvapoint.simulation.landscape import PIXEL, SPECIES, STAND, Landscape
 from silvapoint.species.samples import BANDS
 from silvapoint.species.style import qgis_style, species_colours

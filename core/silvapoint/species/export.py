@@ -13,9 +13,10 @@ import rasterio
 import shapely
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io.geopackage import write_geopackage
 from silvapoint.io.mosaic import Grid
-from silvapoint.io.text_writer import write_csv
-from silvapoint.io.vectors import write_geopackage
+from silvapoint.io.table_writer import write_csv
+from silvapoint.jobs import provenance
 from silvapoint.progress import Progress
 from silvapoint.species.archives import DICTIONARY, PATCHES, SOURCES
 from silvapoint.species.labelled import LabelledPatches
@@ -124,5 +125,11 @@ def export_dataset(
             write_csv(stream, own)
     table = gpd.GeoDataFrame(columns, geometry=labelled.patches[written], crs=survey.crs)
     style = qgis_style(species_colours(labelled.classes), "class_name")
-    write_geopackage(folder / "metadata" / f"{PATCHES}.gpkg", "patches", table, style)
+    write_geopackage(
+        folder / "metadata" / f"{PATCHES}.gpkg",
+        "patches",
+        table,
+        style,
+        made_by=provenance.as_text(),
+    )
     return table

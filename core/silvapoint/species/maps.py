@@ -15,9 +15,10 @@ import rasterio.features
 import shapely
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import provenance
+from silvapoint.io.geopackage import NOTE, free_name, write_geopackage
 from silvapoint.io.mosaic import Grid
-from silvapoint.io.vectors import NOTE, Polygons, free_name, write_geopackage
+from silvapoint.io.vectors import Polygons
+from silvapoint.jobs import provenance
 from silvapoint.species.model import Prediction
 from silvapoint.species.style import qgis_style, rgb
 
@@ -63,7 +64,7 @@ class Layer:
             "trained_on": base64.b64encode(self.fingerprints.tobytes()).decode(),
         }
         style = qgis_style(self.colours, self.fields["species"], self.fields.get("confidence"))
-        write_geopackage(path, name, self.table, style, json.dumps(note))
+        write_geopackage(path, name, self.table, style, json.dumps(note), provenance.as_text())
 
 
 def result_fields(classes: list[str], prediction: Prediction) -> dict[str, np.ndarray]:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from silvapoint.cluster import Here, Workers
 from silvapoint.errors import SilvapointError
-from silvapoint.io.work import load_step, save_step
+from silvapoint.jobs.cluster import Here, Workers
+from silvapoint.jobs.resuming import load_step, save_step
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import METHODS
 from silvapoint.species.model import Prediction, SpeciesModel

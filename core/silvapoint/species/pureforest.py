@@ -14,8 +14,8 @@ import shapely
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table, percent
+from silvapoint.io.files import atomic_write
 from silvapoint.io.files import reading as decoding
-from silvapoint.io.files import whole_file
 from silvapoint.io.tables import read_table
 from silvapoint.progress import Progress, portion
 from silvapoint.species.accuracy import Accuracy
@@ -168,7 +168,7 @@ def _describe(entries: Sequence[Entry], reading: Reading, path: Path, progress: 
         arrays[source] = np.array(
             [own.descriptors[source] for own in seen if source in own.descriptors]
         )
-    with whole_file(path) as scratch, scratch.open("wb") as stream:
+    with atomic_write(path) as scratch, scratch.open("wb") as stream:
         np.savez(stream, allow_pickle=False, size=sizes, **arrays)
 
 

@@ -10,7 +10,7 @@ from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.comparison import Evaluation, compare, recode, summarise
 from silvapoint.evaluation.tables import Table, tables_of
 from silvapoint.io import read_cloud
-from silvapoint.io.files import concerning
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import Device, PathLike, WoodLeafModel
@@ -76,7 +76,7 @@ def benchmark(
     for number, file in enumerate(files):
         cloud = read_cloud(file)
         own = portion(progress, number / len(files), (number + 1) / len(files), f"{file.name}: ")
-        with concerning(file):
+        with errors_prefixed_with(file):
             truth = recode(cloud.require(known.field), [known.leaf, known.wood])
             # Without its fields: the truth is often in the one that would mark ground and noise.
             bare = replace(cloud, stored={}, las=None)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.provenance import Call, noting
+from silvapoint.jobs.provenance import Call, noting
 from silvapoint_models import DEFAULT_MODEL
 
 Kind = Literal[

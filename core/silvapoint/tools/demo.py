@@ -5,7 +5,7 @@ from pathlib import Path
 
 from silvapoint.evaluation.pictures import labelled_view, png
 from silvapoint.io import read_cloud
-from silvapoint.io.files import whole_file
+from silvapoint.io.files import atomic_write
 from silvapoint.tools import evaluate, segment, simulate
 
 
@@ -17,7 +17,7 @@ def demo(folder: Path) -> None:
     scores = evaluate(labelled, "true_component", report, ground_codes=2).overall
     cloud = read_cloud(labelled)
     figure = labelled_view(cloud.xyz, cloud.require("component"), "A simulated plot, segmented")
-    with whole_file(picture) as scratch:
+    with atomic_write(picture) as scratch:
         scratch.write_bytes(png(figure))
     print(f"{scores.overall_accuracy:.1%} of this simulated plot's points are labelled right.")
     print(f"Labelled cloud: {labelled}\nPicture: {picture}\nAccuracy report: {report}")

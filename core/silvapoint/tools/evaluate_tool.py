@@ -10,11 +10,11 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.comparison import Comparison, Evaluation, compare, recode, summarise
+from silvapoint.evaluation.groups import groups_of
 from silvapoint.evaluation.tables import tables_of
-from silvapoint.io import READABLE, Cloud, read_cloud
+from silvapoint.io import Cloud, read_cloud
 from silvapoint.io.cloud import plain_name
-from silvapoint.io.files import concerning, protect_inputs
-from silvapoint.io.tables import read_table, unify_spelling
+from silvapoint.io.files import errors_prefixed_with, protect_inputs
 from silvapoint.labels import UNLABELLED, Component, Fuel
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
@@ -81,30 +81,6 @@ def _check_codes(files: list[Comparison], unmapped: set[float], field: str) -> N
             f"No point of '{field}' has a {'wood' if leaf else 'leaf'} code, and its unused "
             f"values are: {values}. Set 'wood_codes', 'leaf_codes' and 'ground_codes' to match."
         )
-
-
-def groups_of(files: list[Path], table: Path | None) -> dict[str, list[str]]:
-    """Each file's group, by the table's columns or else by folder."""
-    if table is None:
-        folders = [str(file.parent) for file in files]
-        return {"folder": folders} if len(set(folders)) > 1 else {}
-
-    def bare(name: str) -> str:
-        path = Path(name.replace("\\", "/").lower())
-        return path.stem if path.suffix in READABLE else path.name
-
-    rows: dict[str, dict[str, str]] = {}
-    for row in read_table(table, "file"):
-        name = bare(row.pop("file"))
-        if rows.setdefault(name, row) != row:
-            raise SilvapointError(f"{table} has different rows for '{name}'.")
-    if missing := [file.name for file in files if bare(file.name) not in rows]:
-        raise SilvapointError(f"{table} has no row for {', '.join(missing)}.")
-    own = [rows[bare(file.name)] for file in files]
-    return {
-        kind: unify_spelling(row[kind] or "(none)" for row in own)
-        for kind in (own[0] if own else ())
-    }
 
 
 @tool("Evaluate wood-leaf labels")
@@ -181,7 +157,7 @@ def evaluate(
         name = "points" if file is None else file.name if unique else str(file)
         progress(0.7 * number / max(len(files), 1), name)
         cloud = in_memory(predicted) if file is None else read_cloud(file)
-        with concerning(file):
+        with errors_prefixed_with(file):
             values, called = cloud.require(truth_field), _predicted(cloud, predicted_field, of_fuel)
         truth = recode(values, codes)
         unmapped |= unused_codes(values, truth)

@@ -9,8 +9,9 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table
 from silvapoint.fuel.conversions import Conversions
-from silvapoint.io import Cloud, provenance
-from silvapoint.io.results import protect_folder
+from silvapoint.io import Cloud
+from silvapoint.jobs import provenance
+from silvapoint.jobs.results import protect_folder
 from silvapoint.labels import Fuel
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import TOOLS, Parameter, tool

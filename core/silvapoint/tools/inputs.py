@@ -130,7 +130,7 @@ def in_memory(clouds: Clouds) -> Cloud:
 def predicting(
     model: PathLike, device: str, memory: float, scheduler: str | None
 ) -> Iterator["Predictor"]:
-    from silvapoint.cluster import workers_at
+    from silvapoint.jobs.cluster import workers_at
     from silvapoint.learning.device import choose_device
     from silvapoint.learning.model_file import load_model
     from silvapoint.woodleaf.prediction import Predictor

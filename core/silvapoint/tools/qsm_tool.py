@@ -8,7 +8,7 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud
-from silvapoint.io.results import protect_folder
+from silvapoint.jobs.results import protect_folder
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (

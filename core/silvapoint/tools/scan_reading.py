@@ -9,13 +9,14 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud, check_writable
-from silvapoint.io.files import concerning
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.formats import write_pieces
-from silvapoint.io.resources import require_space
 from silvapoint.io.shelf import Shelf
 from silvapoint.io.source import PIECE, Source
 from silvapoint.io.units import metres_per_unit
-from silvapoint.io.work import work_folder
+from silvapoint.jobs import provenance
+from silvapoint.jobs.resources import require_space
+from silvapoint.jobs.resuming import work_folder
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion
 from silvapoint.trees.thinning import Thinned, thin, with_heights
@@ -99,7 +100,7 @@ class Scan:
         """The labelled cloud with one more ``field``, given as for ``per_point``."""
         values = np.append(values, values.dtype.type(otherwise))
         clouds = (with_results(cloud, {field: values[cell]}) for cloud, cell in self.pieces())
-        write_pieces(folder / self.points_name, clouds)
+        write_pieces(folder / self.points_name, clouds, made=provenance.as_text())
 
 
 @dataclass(frozen=True)
@@ -195,7 +196,7 @@ class ScanReader:
         sample, field, name = source.sample, self.label_field, self._points_name(source.sample)
         if not field or (field == "component" and sample.get(field) is None):
             field = None
-        with concerning(source.path), ExitStack() as files:
+        with errors_prefixed_with(source.path), ExitStack() as files:
             if folder:
                 check_writable(Path(name), sample)
                 require_space(folder, source.output_size(Path(name).suffix))

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import WRITABLE, Cloud, provenance
-from silvapoint.io.results import finished_result, protect_folder, results_folder
+from silvapoint.io import WRITABLE, Cloud
+from silvapoint.jobs import provenance
+from silvapoint.jobs.batches import each_file, stem_of
+from silvapoint.jobs.results import finished_result, protect_folder, results_folder
 from silvapoint.progress import Progress
-from silvapoint.tools.batches import each_file, stem_of
 from silvapoint.tools.declaration import Parameter
 from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, predicting
 
@@ -127,7 +128,7 @@ def each_scan(
 
 
 def _write_joined(path: Path, tables: dict[Path, Columns]) -> None:
-    from silvapoint.io.text_writer import write_table
+    from silvapoint.io.table_writer import write_table
 
     rows = list(tables.values())
     files = np.repeat(

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import WRITABLE, check_writable, provenance
+from silvapoint.io import WRITABLE, check_writable
 from silvapoint.io.files import protect_inputs
+from silvapoint.jobs import provenance
+from silvapoint.jobs.batches import each_file, stem_of
 from silvapoint.progress import Progress, silent
-from silvapoint.tools.batches import each_file, stem_of
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
     Adjacent,

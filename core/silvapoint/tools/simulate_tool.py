@@ -8,7 +8,7 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud, check_writable, write_cloud
-from silvapoint.io.files import protect_inputs, whole_file
+from silvapoint.io.files import atomic_write, protect_inputs
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.simulation.forms import FORM_GROUPS, FORMS
 from silvapoint.tools.declaration import Parameter, tool
@@ -36,7 +36,7 @@ class Simulation:
 
 
 def _write(simulation: Simulation) -> None:
-    from silvapoint.io.text_writer import write_table
+    from silvapoint.io.table_writer import write_table
 
     cloud_path, trees_path, scanners_path = simulation.written
     rows = [asdict(tree) for tree in simulation.trees]
@@ -46,7 +46,7 @@ def _write(simulation: Simulation) -> None:
         "scan_id": np.arange(len(positions)) + 1,
         **dict(zip("xyz", positions.T, strict=True)),
     }
-    with whole_file(trees_path) as first, whole_file(scanners_path) as second:
+    with atomic_write(trees_path) as first, atomic_write(scanners_path) as second:
         write_table(first, trees)
         write_table(second, scanners)
         write_cloud(cloud_path, simulation.cloud)

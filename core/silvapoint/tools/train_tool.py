@@ -10,13 +10,14 @@ import numpy as np
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.comparison import recode
+from silvapoint.evaluation.groups import groups_of
 from silvapoint.io import read_cloud
-from silvapoint.io.files import concerning, protect_inputs, whole_file
+from silvapoint.io.files import atomic_write, errors_prefixed_with, protect_inputs
 from silvapoint.io.units import in_metres
 from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.evaluate_tool import class_codes, groups_of, unused_codes
+from silvapoint.tools.evaluate_tool import class_codes, unused_codes
 from silvapoint.tools.inputs import (
     Clouds,
     Device,
@@ -98,7 +99,7 @@ def _read_lessons(
     for number, file in enumerate(files):
         progress(number / len(files), f"Reading {file.name}")
         cloud = read_cloud(file)
-        with concerning(file):
+        with errors_prefixed_with(file):
             values = cloud.require(field) if field else np.full(len(cloud), -1)
             wood, xyz = recode(values, codes), in_metres(cloud.xyz, cloud.frame, units)
             unused |= unused_codes(values, wood)
@@ -166,7 +167,7 @@ def _finish(
     notes = [done + " It went on from a checkpoint." * run.resumed, *notes]
     if not team.rank():
         figures = {"checks": list(map(asdict, run.checks)), "chosen": run.chosen, "notes": notes}
-        with whole_file(written[0]) as scratch:
+        with atomic_write(written[0]) as scratch:
             save_model(scratch, model)
             write_page(written[1:], render_curves(run, measure, notes), figures)
         _checkpoint(written).unlink(missing_ok=True)

@@ -7,8 +7,9 @@ import numpy as np
 import shapely
 
 from silvapoint.evaluation.pages import render_page
-from silvapoint.io.text_writer import write_table
-from silvapoint.io.vectors import write_geopackage
+from silvapoint.io.geopackage import write_geopackage
+from silvapoint.io.table_writer import write_table
+from silvapoint.jobs import provenance
 from silvapoint.trees.inventory import Inventory
 from silvapoint.trees.meshes import mesh_of, write_mesh
 from silvapoint.trees.tables import Columns, cylinder_table, taper_table
@@ -36,7 +37,7 @@ def _write_maps(
     for name, geometry in layers.items():
         style = render_page("silvapoint.trees", f"{name}.qml")
         table = gpd.GeoDataFrame(trees, geometry=geometry, crs=crs)
-        write_geopackage(folder / f"{name}.gpkg", name, table, style)
+        write_geopackage(folder / f"{name}.gpkg", name, table, style, made_by=provenance.as_text())
 
 
 def write_inventory(

@@ -5,7 +5,8 @@ from pathlib import Path
 from silvapoint.evaluation.pages import render_page
 from silvapoint.io import Cloud
 from silvapoint.io.copc import write_copc
-from silvapoint.io.files import whole_file
+from silvapoint.io.files import atomic_write
+from silvapoint.jobs import provenance
 from silvapoint.labels import COMPONENT_COLOURS
 
 
@@ -14,7 +15,7 @@ def write_display_copy(path: Path, cloud: Cloud, field: str) -> None:
     style = render_page(
         "silvapoint.woodleaf", "component.qml", field=field, colours=COMPONENT_COLOURS
     )
-    with whole_file(path) as points, whole_file(path.with_suffix(".qml")) as sidecar:
+    with atomic_write(path) as points, atomic_write(path.with_suffix(".qml")) as sidecar:
         sidecar.write_text(style, encoding="utf-8")
         with points.open("w+b") as stream:
-            write_copc(stream, cloud)
+            write_copc(stream, cloud, provenance.as_text())

@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import Cloud, check_writable, provenance, write_cloud
+from silvapoint.io import Cloud, check_writable
 from silvapoint.io.cloud import find_name
-from silvapoint.io.files import concerning
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.formats import write_pieces
-from silvapoint.io.resources import require_space
 from silvapoint.io.shelf import Shelf
 from silvapoint.io.source import Source
-from silvapoint.io.work import work_folder
+from silvapoint.jobs import provenance
+from silvapoint.jobs.resources import require_space
+from silvapoint.jobs.resuming import work_folder
 from silvapoint.labels import GROUND_CLASS, Component
 from silvapoint.progress import Progress, portion
 from silvapoint.woodleaf.labelling import Labeller, points_in_memory
@@ -70,9 +71,8 @@ class Job:
         if output:
             progress(0.9, "Writing")
             with self._noted(result):
-                write_cloud(
-                    output, self.labelled(cloud, result.component, result.wood_prob, result.height)
-                )
+                labelled = self.labelled(cloud, result.component, result.wood_prob, result.height)
+                write_pieces(output, [labelled], made=provenance.as_text())
         return result
 
     def _streamed(
@@ -103,7 +103,7 @@ class Job:
 
             if output:
                 with self._noted(result):
-                    write_pieces(output, pieces(), work)
+                    write_pieces(output, pieces(), work, provenance.as_text())
         return result
 
     def run(
@@ -118,7 +118,7 @@ class Job:
         progress(0, "Reading")
         most = points_in_memory(self.memory)
         source = Source.open(cloud, most, output)
-        with concerning(source.path):
+        with errors_prefixed_with(source.path):
             if output:  # fail before the work, not after it
                 trial = dict.fromkeys(self.field_names(source.sample), np.zeros(0, np.float32))
                 check_writable(output, source.sample.with_fields(trial))

@@ -9,10 +9,11 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud
-from silvapoint.io.resources import GIB, require_space
+from silvapoint.io.memory import GIB
 from silvapoint.io.source import Source
 from silvapoint.io.units import in_metres, metres_per_unit
-from silvapoint.io.work import load_step
+from silvapoint.jobs.resources import require_space
+from silvapoint.jobs.resuming import load_step
 from silvapoint.labels import GROUND_CLASS, UNLABELLED, Component
 from silvapoint.progress import Progress
 from silvapoint.woodleaf.segmentation import Segmentation, Settings, segment_points, usable_rows

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from silvapoint.cluster import Here, Workers
+from silvapoint.jobs.cluster import Here, Workers
 from silvapoint.learning.device import choose_device
 from silvapoint.learning.model_file import Model
 from silvapoint.progress import Progress, portion, silent

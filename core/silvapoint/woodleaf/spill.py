@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from silvapoint.io.shelf import Shelf
-from silvapoint.io.work import load_step, save_step
+from silvapoint.jobs.resuming import load_step, save_step
 from silvapoint_models.voxels import GRAIN, grains_of
 
 CELL_BITS = 9  # a cell is 2**9 grains wide: 1.28 m

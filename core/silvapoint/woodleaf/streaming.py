@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from silvapoint.cluster import Here
 from silvapoint.errors import SilvapointError
 from silvapoint.io.shelf import Shelf
-from silvapoint.io.work import load_step, save_step
+from silvapoint.jobs.cluster import Here
+from silvapoint.jobs.resuming import load_step, save_step
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion
 from silvapoint.woodleaf import refinement, suitability

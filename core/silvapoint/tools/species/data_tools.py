@@ -7,7 +7,7 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import check_writable, read_cloud, write_cloud
-from silvapoint.io.files import concerning, protect_inputs, whole_file, whole_folder
+from silvapoint.io.files import atomic_write, errors_prefixed_with, protect_inputs, whole_folder
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
@@ -39,7 +39,7 @@ def species_grid(
     import geopandas as gpd
     import pandas as pd
 
-    from silvapoint.io import vectors
+    from silvapoint.io import geopackage, vectors
     from silvapoint.species.patches import grid_within
 
     if not (lidar or area):
@@ -50,7 +50,7 @@ def species_grid(
     # Unlike our other outputs, a grid is meant to be edited.
     if Path(output).is_file() and Path(output).stat().st_size:
         raise SilvapointError(f"{output} exists, and may hold your labels. Choose another name.")
-    vectors.protect_layers(Path(output))
+    geopackage.protect_layers(Path(output))
     frame = survey.crs if survey else region.metric_crs()  # type: ignore[union-attr]
     within = region.shapes(frame) if region else None
     if survey and within is not None:
@@ -61,8 +61,8 @@ def species_grid(
         "species": pd.Series([None] * len(squares), dtype="string"),
     }
     table = gpd.GeoDataFrame(columns, geometry=squares, crs=frame)
-    with whole_file(Path(output)) as scratch:
-        vectors.write_geopackage(scratch, "patches", table, note=None)
+    with atomic_write(Path(output)) as scratch:
+        geopackage.write_geopackage(scratch, "patches", table, note=None)
     progress(1, "Done")
     note = f"{len(squares):,} patches of {patch_size:g} m, in {frame.name}."
     return Outcome([Path(output)], [], [note], survey.skipped if survey else {}, features=table)
@@ -102,7 +102,7 @@ def species_colour(
     xy = cloud.xyz[:, :2]
     move = reprojection(survey.lidar.tiles[0].crs, survey.crs, xy[:1])
     values = pixels_at(survey.imagery, move(xy) if move else xy, portion(progress, 0.3, 0.7))
-    with concerning(source):
+    with errors_prefixed_with(source):
         if not (seen := int((~np.isnan(values)).any(axis=0).sum())):
             raise SilvapointError("The imagery is blank or missing above all its points.")
     progress(0.7, "Writing")

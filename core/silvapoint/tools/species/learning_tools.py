@@ -5,7 +5,7 @@ from typing import Annotated
 
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table
-from silvapoint.io.files import protect_inputs, whole_file, whole_folder
+from silvapoint.io.files import atomic_write, protect_inputs, whole_folder
 from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
@@ -84,7 +84,7 @@ def species_train(
     recipe = _recipe(method, seed, epochs, device, imagenet)
     middle = 0.1 if METHODS[method].network else 0.7
     reads = portion(progress, 0, middle)
-    with whole_file(written[0]) as scratch:
+    with atomic_write(written[0]) as scratch:
         with training.observed(survey, patches.patches, reading, METHODS[method], reads) as seen:
             learner = Learner(patches, seen, reading, recipe)
             trained = training.train_and_test(learner, folds, cap, portion(progress, middle, 1))
@@ -198,7 +198,7 @@ def species_pureforest(
         if used or (used is None and sources in ("both", source))
     ]
     recipe, start = _recipe(method, seed, epochs, device, imagenet), 0 if data else 0.3
-    with whole_file(written[0]) as scratch:
+    with atomic_write(written[0]) as scratch:
         if not data:
             pureforest.download(folder, wanted, portion(progress, 0, start))
         trained = pureforest.run_benchmark(

@@ -7,7 +7,7 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table
-from silvapoint.io.files import protect_inputs, whole_file
+from silvapoint.io.files import atomic_write, protect_inputs
 from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import INFRARED_ROLES
@@ -103,10 +103,10 @@ def species_classify(
     import geopandas as gpd
     import shapely
 
-    from silvapoint.cluster import workers_at
-    from silvapoint.io import vectors
-    from silvapoint.io.text_writer import write_csv
-    from silvapoint.io.work import work_folder
+    from silvapoint.io import geopackage, vectors
+    from silvapoint.io.table_writer import write_csv
+    from silvapoint.jobs.cluster import workers_at
+    from silvapoint.jobs.resuming import work_folder
     from silvapoint.species import mapping, maps
     from silvapoint.species.model import load_species_model
     from silvapoint.species.patches import overlapping
@@ -127,7 +127,7 @@ def species_classify(
     )
     region = vectors.read_area(str(area), crs, survey.crs) if area else None
     target = Path(output)
-    vectors.protect_layers(target)
+    geopackage.protect_layers(target)
     written = [
         target,
         Path(areas or target.with_name(f"{target.stem}_areas.csv")),
@@ -149,8 +149,8 @@ def species_classify(
     with (
         workers_at(scheduler) as workers,
         work_folder(target, key) as work,
-        whole_file(target, work) as layer_file,
-        whole_file(written[1]) as table_file,
+        atomic_write(target, work) as layer_file,
+        atomic_write(written[1]) as table_file,
     ):
         reads = Run(portion(progress, 0, 0.95), workers, work)
         if own:
@@ -175,7 +175,7 @@ def species_classify(
         totals = maps.areas_of(trained.classes, prediction, shapely.area(shapes))
         with table_file.open("wb") as stream:
             write_csv(stream, totals)
-        with whole_file(written[2]) as scratch:
+        with atomic_write(written[2]) as scratch:
             grid = maps.raster_grid(shapes, cell)
             maps.write_raster(scratch, grid, survey.crs, shapes, prediction.best, colours)
         if grid.cell > 1.01 * cell:
@@ -251,7 +251,8 @@ def species_summarise(
 ) -> Outcome:
     """Give each stand its main species, that one's share of the mapped area, the share of the
     stand that is mapped, and the hectares of every species."""
-    from silvapoint.io.vectors import protect_layers, read_polygons
+    from silvapoint.io.geopackage import protect_layers
+    from silvapoint.io.vectors import read_polygons
     from silvapoint.species.maps import Layer, SpeciesMap
     from silvapoint.species.stands import stand_fields
     from silvapoint.species.style import species_colours
@@ -265,7 +266,7 @@ def species_summarise(
     colours = species_colours({*mapped.colours, *mapped.species} - {""}) | mapped.colours
     results = stand_fields(mapped, list(colours), units.shapes(frame))
     layer = Layer.of(units.table, results, colours, mapped.fingerprints)
-    with whole_file(Path(output)) as scratch:
+    with atomic_write(Path(output)) as scratch:
         layer.write(scratch, "stands")
     progress(1, "Done")
     note = f"{(results['coverage'] > 0).sum():,} of {len(units.table):,} stands have a species."

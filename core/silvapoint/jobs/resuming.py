@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import provenance
-from silvapoint.io.files import whole_file
+from silvapoint.io.files import atomic_write
+from silvapoint.jobs import provenance
 
 _KEY, _LOCK = "job.json", "lock"
 
@@ -70,7 +70,7 @@ def work_folder(output: Path | None, key: Any = None) -> Iterator[Path]:
 
 def save_step(folder: Path, name: str, **arrays: Any) -> None:
     """Note that a step is done, and what it found. That is on the disk when this returns."""
-    with whole_file(folder / f"{name}.npz") as scratch, scratch.open("wb") as stream:
+    with atomic_write(folder / f"{name}.npz") as scratch, scratch.open("wb") as stream:
         np.savez(stream, **arrays)
         stream.flush()
         os.fsync(stream.fileno())

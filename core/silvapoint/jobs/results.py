@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io import provenance
-from silvapoint.io.files import protect_inputs, whole_file
+from silvapoint.io.files import atomic_write, protect_inputs
+from silvapoint.jobs import provenance
 
 RECORD = "silvapoint.json"  # in a folder of results: what made them, and which files they are
 
@@ -82,7 +82,7 @@ def results_folder(folder: Path, result: Any = None, work: Path | None = None) -
 
 
 def _save_record(folder: Path, names: set[str], finished: bool, result: Any = None) -> None:
-    with whole_file(folder / RECORD) as file:
+    with atomic_write(folder / RECORD) as file:
         listing = provenance.record() | {
             "finished": finished,
             "files": sorted(names),

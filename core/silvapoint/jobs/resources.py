@@ -1,13 +1,10 @@
-"""Find out before a job starts whether the disk and the memory will do."""
+"""Find out before a job starts whether the disk will do."""
 
 import shutil
 import tempfile
 from pathlib import Path
 
 from silvapoint.errors import SilvapointError
-
-GIB = 2**30
-_SURELY_FITS = GIB // 2
 
 
 def require_space(folder: Path, size: float) -> None:
@@ -22,14 +19,3 @@ def require_space(folder: Path, size: float) -> None:
             f"This needs about {size / 1e6:,.0f} MB in {existing}, and {free / 1e6:,.0f} MB are "
             "free."
         )
-
-
-def require_memory(size: float, advice: str) -> None:
-    if size > _SURELY_FITS:
-        import psutil
-
-        if size > (free := psutil.virtual_memory().available + psutil.swap_memory().free):
-            raise SilvapointError(
-                f"This needs about {size / GIB:.1f} GiB of memory, and {free / GIB:.1f} GiB are "
-                f"free. {advice}"
-            )

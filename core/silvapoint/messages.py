@@ -1,0 +1,99 @@
+"""The one route by which warnings and notes reach the user.
+
+Code anywhere calls ``warn`` or ``note``. Whoever runs it collects the messages: a tool for its
+result, report and record, and an interface for its terminal or log. A warning that leaves the
+outermost collector unshown becomes a Python ``SilvapointWarning``.
+"""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from silvapoint.errors import SilvapointWarning
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str
+    is_warning: bool
+
+    def __str__(self) -> str:
+        return f"Warning: {self.text}" if self.is_warning else self.text
+
+
+_collector: ContextVar[list[Message] | None] = ContextVar("messages", default=None)
+
+
+def send(message: Message) -> None:
+    collector = _collector.get()
+    if collector is None:
+        if message.is_warning:
+            warnings.warn(message.text, SilvapointWarning, stacklevel=_first_level_outside())
+    elif message not in collector:
+        collector.append(message)
+
+
+def _first_level_outside() -> int:
+    """The stack level of the user's own code, as seen from ``send``."""
+    import inspect
+
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith(("silvapoint", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def warn(text: str) -> None:
+    """Say why the result may be wrong, or what it lacks."""
+    send(Message(text, is_warning=True))
+
+
+def note(text: str) -> None:
+    """Say how the input was understood, where nothing is amiss."""
+    send(Message(text, is_warning=False))
+
+
+def so_far() -> list[Message]:
+    """What the innermost collector holds."""
+    return list(_collector.get() or ())
+
+
+@contextmanager
+def collected(about: Path | None = None, pass_on: bool = True) -> Iterator[list[Message]]:
+    """Collect the block's messages, and when it ends or fails, pass them on outwards.
+
+    They then begin with the name of the file that they are ``about``.
+    """
+    messages: list[Message] = []
+    token = _collector.set(messages)
+    try:
+        yield messages
+    finally:
+        _collector.reset(token)
+        for message in messages if pass_on else ():
+            text = f"{about.name}: {message.text}" if about else message.text
+            send(Message(text, message.is_warning))
+
+
+def warnings_among(messages: Iterable[Message]) -> list[str]:
+    return [message.text for message in messages if message.is_warning]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a tool returns. It prints as the command's output."""
+
+    messages: list[Message] = field(default_factory=list, kw_only=True, repr=False, compare=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_among(self.messages)
+
+    def summary(self) -> str:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary(), *map(str, self.messages)])
