@@ -152,23 +152,29 @@ def write_raster(
     grid: Grid,
     crs: pyproj.CRS,
     shapes: np.ndarray,
-    best: np.ndarray,
+    species: np.ndarray,
     colours: dict[str, str],
 ) -> None:
-    """A Cloud Optimized GeoTIFF of class numbers from 1, in the order of ``colours``; 0 is none."""
+    """A Cloud Optimized GeoTIFF of the ``species`` (N,) of ``shapes``, which is a name or None.
+
+    Cells count the species from 1 in the order of ``colours``, and 0 is none.
+    """
+    # Cells, colour table and legend all come from this one mapping, so they cannot disagree.
+    code_of = {name: code for code, name in enumerate(colours, 1)}
+    shape_codes = np.array([0 if name is None else code_of[name] for name in species])
     codes = np.zeros((grid.rows, grid.columns), np.uint8)
-    rows = np.flatnonzero(best >= 0)
+    rows = np.flatnonzero(shape_codes)
     rows = rows[np.argsort(-shapely.area(shapes[rows]), kind="stable")]  # small crowns on top
     for part in np.array_split(rows, 1 + len(rows) // 50_000) if len(rows) else ():
-        burnt = zip(shapes[part], best[part] + 1, strict=True)
+        burnt = zip(shapes[part], shape_codes[part], strict=True)
         rasterio.features.rasterize(burnt, out=codes, transform=grid.transform)
     layout = {"width": grid.columns, "height": grid.rows, "count": 1, "dtype": "uint8", "nodata": 0}
     options = {"compress": "DEFLATE", "overview_resampling": "MODE"}
     place = {"crs": crs.to_wkt(), "transform": grid.transform}
     with rasterio.open(path, "w", "COG", **layout, **place, **options) as file:
         file.write(codes, 1)
-        table = {code: (*rgb(colour), 255) for code, colour in enumerate(colours.values(), 1)}
+        table = {code: (*rgb(colours[name]), 255) for name, code in code_of.items()}
         file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
         file.set_band_description(1, "species")
         file.update_tags(MADE_BY=provenance.as_text())
-        file.update_tags(1, **{f"CLASS_{code}": name for code, name in enumerate(colours, 1)})
+        file.update_tags(1, **{f"CLASS_{code}": name for name, code in code_of.items()})

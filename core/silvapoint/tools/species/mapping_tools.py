@@ -177,7 +177,7 @@ def species_classify(
             write_csv(stream, totals)
         with atomic_write(written[2]) as scratch:
             grid = maps.raster_grid(shapes, cell)
-            maps.write_raster(scratch, grid, survey.crs, shapes, prediction.best, colours)
+            maps.write_raster(scratch, grid, survey.crs, shapes, results["species"], colours)
         if grid.cell > 1.01 * cell:
             notes.append(f"The patches lie so far apart that the raster has {grid.cell:g} m cells.")
     progress(1, "Done")
