@@ -78,6 +78,8 @@ def home(tmp_path, monkeypatch):
     user = tmp_path / "forêt 森林"
     (user / "tmp").mkdir(parents=True)
     monkeypatch.setenv("SILVAPOINT_HOME", str(user / "silvapoint"))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(user))
     monkeypatch.delenv("SILVAPOINT_ENGINE", raising=False)
     monkeypatch.setattr(tempfile, "tempdir", str(user / "tmp"))
     return user / "silvapoint"

@@ -22,9 +22,10 @@ from hypothesis import strategies as st
 import silvapoint
 from silvapoint import SilvapointError, segment
 from silvapoint.io import Cloud, memory, source
-from silvapoint.io.formats import record_of
 from silvapoint.io.shelf import Shelf
-from silvapoint.jobs.resuming import work_folder, work_path
+from silvapoint.jobs import OutputFile
+from silvapoint.jobs.records import read_record
+from silvapoint.jobs.workspace import workspace_path
 from silvapoint.learning.model_file import new_model, save_model
 from silvapoint.woodleaf import spill, streaming
 
@@ -35,6 +36,14 @@ SMALL = {"memory": 1, "tile_size": 8}
 
 class Cancelled(Exception):
     pass
+
+
+def record_of(path):
+    return read_record(OutputFile(path))
+
+
+def work_path(path):
+    return workspace_path(OutputFile(path))
 
 
 def cancel_at(limit):
@@ -48,7 +57,7 @@ def cancel_at(limit):
 @pytest.fixture
 def streamed(monkeypatch):
     """Stream even a small cloud, in many pieces. Returns the list of tiles that get labelled."""
-    for module in ("woodleaf.job", "tools.scan_reading"):
+    for module in ("woodleaf.segmenter", "tools.scan_reading"):
         monkeypatch.setattr(f"silvapoint.{module}.points_in_memory", lambda memory: 20_000)
     monkeypatch.setattr(source, "PIECE", 30_011)
     monkeypatch.setattr(spill, "BATCH", 17_000)
@@ -172,13 +181,6 @@ def test_a_cancelled_run_resumes_but_never_with_other_inputs_settings_or_models(
     )
 
 
-def test_two_runs_do_not_share_their_work(tmp_path):
-    with work_folder(tmp_path / "out.laz") as first:
-        with pytest.raises(SilvapointError, match="Another run"), work_folder(tmp_path / "out.laz"):
-            pass
-        assert first.exists()
-
-
 def test_killed_at_twenty_moments_nothing_is_damaged_and_each_run_resumes(
     unsorted, streamed, tmp_path
 ):
@@ -190,8 +192,8 @@ def test_killed_at_twenty_moments_nothing_is_damaged_and_each_run_resumes(
     code = (
         "import os, signal, sys, time, numpy, silvapoint.io.las_writer\n"
         "from silvapoint import segment; from silvapoint.io import source\n"
-        "from silvapoint.woodleaf import job, spill\n"
-        "job.points_in_memory = lambda memory: 20_000\n"
+        "from silvapoint.woodleaf import segmenter, spill\n"
+        "segmenter.points_in_memory = lambda memory: 20_000\n"
         "source.PIECE, spill.BATCH, spill.GROUP = 30_011, 17_000, 40_000\n"
         "segment(numpy.random.rand(3000, 3), check_density=False)\n"
         "for delay in sys.stdin:\n"
@@ -430,7 +432,7 @@ def test_a_cluster_gives_the_local_result_also_when_a_worker_dies(
     local = segment(path, tile_size=5)
     assert np.array_equal(segment(path, tile_size=5, scheduler=address).wood_prob, local.wood_prob)
 
-    monkeypatch.setattr("silvapoint.woodleaf.job.points_in_memory", lambda memory: 20_000)
+    monkeypatch.setattr("silvapoint.woodleaf.segmenter.points_in_memory", lambda memory: 20_000)
     segment(path, tmp_path / "local.laz", tile_size=5)
 
     def kill_midway(share, stage):
@@ -440,3 +442,20 @@ def test_a_cluster_gives_the_local_result_also_when_a_worker_dies(
     segment(path, tmp_path / "shared.laz", tile_size=5, scheduler=address, progress=kill_midway)
     assert workers[0].wait(5) == -signal.SIGKILL
     assert (tmp_path / "shared.laz").read_bytes() == (tmp_path / "local.laz").read_bytes()
+
+
+@pytest.mark.parametrize("through_the_disk", [False, True])
+def test_marks_made_by_hand_outlast_a_new_labelling(plot, through_the_disk, request, tmp_path):
+    if through_the_disk:
+        request.getfixturevalue("streamed")
+    silvapoint.write_cloud(tmp_path / "plain.laz", Cloud(plot.xyz))
+    plain = np.array(segment(tmp_path / "plain.laz").component)
+    marked = (np.arange(len(plot)) % 7 == 0) & np.isin(plain, (0, 1))
+    marks = np.where(marked, 1 - plain, np.nan)
+    silvapoint.write_cloud(tmp_path / "in.laz", Cloud(plot.xyz, {"wood_correction": marks}))
+    result = segment(tmp_path / "in.laz", tmp_path / "out.laz")
+    expected = np.where(marked, 1 - plain, plain)
+    assert np.array_equal(laspy.read(tmp_path / "out.laz").component, expected)
+    assert f"{marked.sum():,} points keep" in str(result)
+    silvapoint.fuels(tmp_path / "in.laz", tmp_path / "fuels")
+    assert np.array_equal(laspy.read(tmp_path / "fuels/points.laz").component, expected)

@@ -15,7 +15,7 @@ from .engine_settings import TITLE, engine_settings, ready_engine
 from .qt import binding
 
 _SPLIT = "Split into wood, leaf and ground clouds"
-_OF_ONE_PLOT = ("measured", "plot_area", "scanners")
+_OF_ONE_RUN = ("measured", "plot_area", "scanners", "overwrite")
 _SPLIT_FUELS = "Split into fuel classes"
 _FINE_TUNE = "Fine-tune on corrections"
 
@@ -37,6 +37,15 @@ def guarded(action: Callable[[], None]) -> Callable[[], None]:
     return run
 
 
+def _results_folder() -> Path:
+    """Among the user's documents, and not with the engine, which is deleted to uninstall."""
+    qt, documents = binding(), ""
+    if qt:  # it knows where the system has moved the folder, as into OneDrive
+        locations = qt.QtCore.QStandardPaths
+        documents = locations.writableLocation(locations.StandardLocation.DocumentsLocation)
+    return Path(documents or Path.home() / "Documents", "Silvapoint")
+
+
 def _options(tool: str, fields: Sequence[str] = (), **suggested: Any) -> dict[str, Any]:
     """The user's options, remembered for next time; or the defaults where there is no Qt."""
     declared = options_of(tool)
@@ -53,7 +62,7 @@ def _options(tool: str, fields: Sequence[str] = (), **suggested: Any) -> dict[st
     if chosen is None:
         raise bridge.Cancelled
     # The next run would overwrite an output, and what describes one plot is wrong for the next.
-    kept = [o["name"] for o in declared if o["kind"] != "output" and o["name"] not in _OF_ONE_PLOT]
+    kept = [o["name"] for o in declared if o["kind"] != "output" and o["name"] not in _OF_ONE_RUN]
     bridge.remember(
         f"cloudcompare-{tool}", {n: chosen[n] for n in kept if chosen[n] != defaults[n]}
     )
@@ -82,7 +91,7 @@ def _with_folders(
 ) -> None:
     """Run a tool on each selected cloud, with a folder of results for each."""
     selection, engine = window.selected_clouds(), ready_engine()
-    home = bridge.home() / "reports"
+    home = _results_folder() / "reports"
     options = _options(tool, output=str(home / time.strftime(f"{tool}-%Y%m%d-%H%M%S")))
     root, summaries = home / Path(options["output"]).expanduser(), []
     with window.waiting(TOOLS[tool]["label"]) as monitor:
@@ -92,7 +101,7 @@ def _with_folders(
             summaries.append(run(cloud, {**options, "output": str(folder)}, engine, monitor))
             window.log(summaries[-1])
     qt, text = binding(), f"The tables, maps and report are in {root}."
-    shown = "\n\n".join(summaries)
+    shown = monitor.with_warnings("\n\n".join(summaries))
     if qt and messages.choose(qt, TOOLS[tool]["label"], text, ["Open report"], shown):
         messages.open_in_browser(qt, str(root if len(selection) > 1 else root / "report.html"))
 
@@ -132,7 +141,7 @@ def evaluate() -> None:
     fields = [name for name in first if all(name in own for own in rest)]
     predicted = [jobs.label_field(cloud) for cloud in selection][0]  # noqa: RUF015
     truth, engine = _likely_truth(selection[0], fields, predicted), ready_engine()
-    folder = bridge.home() / "reports"
+    folder = _results_folder() / "reports"
     report = str(folder / time.strftime("evaluation-%Y%m%d-%H%M%S.html"))
     options = _options(
         "evaluate", fields, truth_field=truth, predicted_field=predicted, output=report
@@ -142,7 +151,9 @@ def evaluate() -> None:
         tables = jobs.evaluate(selection, options, engine, monitor)
     window.log(tables)
     qt, text = binding(), f"Labels compared with the field '{options['truth_field']}'."
-    if qt and messages.choose(qt, TOOLS["evaluate"]["label"], text, ["Open report"], tables):
+    if qt and messages.choose(
+        qt, TOOLS["evaluate"]["label"], text, ["Open report"], monitor.with_warnings(tables)
+    ):
         messages.open_in_browser(qt, options["output"])
 
 
@@ -162,13 +173,15 @@ def fine_tune() -> None:
     options = _options(
         "train", minutes=2, from_=earlier.get("model"), units=earlier.get("units", "auto")
     )
-    model = bridge.home() / "models" / time.strftime("corrected-%Y%m%d-%H%M%S.safetensors")
+    model = _results_folder() / "models" / time.strftime("corrected-%Y%m%d-%H%M%S.safetensors")
     with window.waiting(_FINE_TUNE) as monitor:
         summary = corrections.fine_tune(scans, {**options, "output": model}, engine, monitor)
     bridge.remember("cloudcompare-segment", {**earlier, "model": str(model)})
     window.log(summary)
     qt, text = binding(), f"'{TOOLS['segment']['label']}' now offers this model: {model.name}."
-    if qt and messages.choose(qt, _FINE_TUNE, text, ["Open report"], summary):
+    if qt and messages.choose(
+        qt, _FINE_TUNE, text, ["Open report"], monitor.with_warnings(summary)
+    ):
         messages.open_in_browser(qt, str(model.with_suffix(".html")))
 
 

@@ -9,7 +9,7 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
-from typing import Sequence
+from typing import Mapping, Sequence
 
 import pycc
 
@@ -26,6 +26,9 @@ class _Console(bridge.Monitor):
     def report(self, share: float, stage: str) -> None:
         print(f"[Silvapoint] {share:4.0%} {stage}")
 
+    def warn(self, text: str) -> None:
+        print(f"[Silvapoint] Warning: {text}")
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -33,6 +36,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("-o", "--output", type=Path, help=f"Ends in {', '.join(_FORMATS)}.")
     parser.add_argument("--split", action="store_true", help="Save one file per component.")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="Also replace numbered or split files that are edited or not this script's.",
+    )
     parser.add_argument("--set-up", action="store_true", help="Install the engine if need be.")
     for option in options_of("segment"):
         name, flag = option["name"], option["name"].replace("_", "-")
@@ -50,19 +58,27 @@ def _parser() -> argparse.ArgumentParser:
 def _save(cloud: pycc.ccPointCloud, path: Path) -> None:
     settings = pycc.FileIOFilter.SaveParameters()
     settings.alwaysDisplaySaveDialog = False
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".silvapoint-", dir=path.parent) as folder:
-        scratch = Path(folder, path.name)
-        pycc.FileIOFilter.SaveToFile(cloud, str(scratch), settings, f"*{path.suffix.lower()}")
-        if not scratch.exists():
-            raise bridge.EngineError(f"This CloudCompare could not write {path}.")
-        scratch.replace(path)
-    print(f"[Silvapoint] Wrote {path}")
+    pycc.FileIOFilter.SaveToFile(cloud, str(path), settings, f"*{path.suffix.lower()}")
+    if not path.exists():
+        raise bridge.EngineError(f"This CloudCompare could not write {path.name}.")
+
+
+def _output_paths(output: Path, count: int, split: bool) -> dict[tuple[int, str], Path]:
+    """The file for each cloud's number and part; the part is "" without ``split``."""
+    paths = {}
+    for number in range(1, count + 1):
+        stem = f"{output.stem}_{number}" if count > 1 else output.stem
+        for part in jobs.PARTS if split else [""]:
+            name = f"{stem}_{part}" if part else stem
+            paths[number, part] = output.with_name(name + output.suffix)
+    return paths
 
 
 def main(arguments: Sequence[str]) -> None:
     options = vars(_parser().parse_args(arguments))
-    output, split, set_up = (options.pop(name) for name in ("output", "split", "set_up"))
+    output, split, set_up, overwrite = (
+        options.pop(name) for name in ("output", "split", "set_up", "overwrite")
+    )
     monitor, opened = _Console(), list(pycc.GetInstance().clouds())
     engine = bridge.find_engine(monitor)
     if set_up and not engine.ready:
@@ -76,21 +92,31 @@ def main(arguments: Sequence[str]) -> None:
     if output is None or output.suffix.lower() not in _FORMATS:
         raise bridge.EngineError(f"Give -o and a file name that ends in {', '.join(_FORMATS)}.")
 
-    print(jobs.separate([entry.pc for entry in opened], options, engine, monitor))
-    results = {}
-    for number, entry in enumerate(opened, 1):
-        stem = output.stem + (f"_{number}" if len(opened) > 1 else "")
-        parts = jobs.split(entry.pc, monitor) if split else {"": entry.pc}
-        for kind, cloud in parts.items():
-            name = "_".join(filter(None, [stem, kind])) + output.suffix
-            results[output.with_name(name).resolve()] = cloud
+    output = output.absolute()
+    paths = _output_paths(output, len(opened), split)
     # The host does not tell an input's extension, so any existing file of its name is spared.
     inputs = {Path(entry.path, entry.basename).resolve() for entry in opened}
-    for path in results:
-        if path.exists() and path.with_suffix("") in inputs:
+    for path in paths.values():
+        if path.exists() and path.resolve().with_suffix("") in inputs:
             raise bridge.EngineError(f"{path} may be an input. Choose another name.")
-    for path, cloud in results.items():
-        _save(cloud, path)
+
+    def deliver(saved: Mapping[Path, Path | None]) -> str:
+        files = {str(path): file for path, file in saved.items()}
+        request = {"files": files, "named": [output], "overwrite": overwrite}
+        return engine.run("deliver", request, monitor)
+
+    deliver(dict.fromkeys(paths.values()))  # refuses now what it would refuse after the work
+    print(jobs.separate([entry.pc for entry in opened], options, engine, monitor))
+    with tempfile.TemporaryDirectory(prefix="silvapoint-") as folder:
+        saved = {}
+        for number, entry in enumerate(opened, 1):
+            parts = jobs.split(entry.pc, monitor) if split else {"": entry.pc}
+            for part, cloud in parts.items():
+                path = paths[number, part]
+                saved[path] = Path(folder, path.name)
+                _save(cloud, saved[path])
+        for line in deliver(saved).splitlines():
+            print(f"[Silvapoint] {line}")
 
 
 if __name__ == "__main__":

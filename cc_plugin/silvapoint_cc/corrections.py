@@ -11,7 +11,7 @@ import pycc
 from . import clouds, jobs
 from .bundle import bridge
 
-FIELD, DOUBT = "wood_correction", "wood_uncertainty"
+FIELD, DOUBT = jobs.CORRECTIONS, "wood_uncertainty"
 # What the host's own tools add to the names of the pieces that they cut.
 _PIECE = re.compile(
     r"(\.(segmented|remaining|part|section|extract|clone|outside)| - (wood|leaf|ground))+$"

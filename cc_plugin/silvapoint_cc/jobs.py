@@ -6,7 +6,7 @@ import contextlib
 import re
 import tempfile
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 import pycc
@@ -16,8 +16,9 @@ from .bundle import TOOLS, bridge
 
 # The fields that `segment` adds, and the colour scale of each.
 _RESULTS = {"component": "component", "wood_prob": "wood_prob", "height_above_ground": ""}
-_MARKS = ("classification", "withheld", "withheld_flag")
-_PARTS = {"wood": 1, "leaf": 0, "ground": 2, "unusable": -1}
+CORRECTIONS = "wood_correction"
+_MARKS = ("classification", "withheld", "withheld_flag", CORRECTIONS)
+PARTS = {"wood": 1, "leaf": 0, "ground": 2, "unusable": -1}
 _FUELS = {
     "ground": 1,
     "stem": 2,
@@ -38,6 +39,22 @@ def _plain(name: str) -> str:
 
 def file_stem(name: str) -> str:
     return re.sub(r"[^\w -]", "_", name)[:60].strip() or "cloud"
+
+
+class _Reworded(bridge.Monitor):
+    """A monitor whose warnings are put into other words."""
+
+    def __init__(self, monitor: bridge.Monitor, reword: Callable[[str], str]) -> None:
+        self.monitor, self.reword = monitor, reword
+
+    def report(self, share: float, stage: str) -> None:
+        self.monitor.report(share, stage)
+
+    def warn(self, text: str) -> None:
+        self.monitor.warn(self.reword(text.replace(".npy", "")))
+
+    def cancelled(self) -> bool:
+        return self.monitor.cancelled()
 
 
 class _Exchange:
@@ -66,8 +83,9 @@ class _Exchange:
         np.save(self.files[-1], records)
 
     def run(self, tool: str, arguments: dict[str, Any]) -> str:
+        monitor = _Reworded(self.monitor, lambda text: self._reworded(text, tool))
         try:
-            return self._reworded(self.engine.run(tool, arguments, self.monitor), tool)
+            return self._reworded(self.engine.run(tool, arguments, monitor), tool)
         except bridge.EngineError as error:
             raise bridge.EngineError(self._reworded(str(error), tool)) from None
 
@@ -148,8 +166,7 @@ def into_folder(
         if name + "_source" not in clouds.field_names(cloud):  # it may be the user's own
             clouds.write_field(cloud, name + "_source", clouds.read_field(cloud, name))
     _apply_labels(cloud, points, results)
-    for file in points.parent.glob("points.npy*"):
-        file.unlink()
+    points.unlink()
     return summary
 
 
@@ -192,7 +209,7 @@ def _split_by(
 
 def split(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.ccPointCloud]:
     """New clouds by component name. Together they hold every point."""
-    return _split_by(cloud, label_field(cloud), _PARTS, monitor)
+    return _split_by(cloud, label_field(cloud), PARTS, monitor)
 
 
 def split_fuels(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.ccPointCloud]:

@@ -60,7 +60,7 @@ def measure(
     """The summary, and lines of entities in which each is the parent of the next."""
     summary = jobs.into_folder("qsm", cloud, options, {"tree_id": ""}, engine, monitor)
     folder, tree_id = Path(options["output"]), clouds.read_field(cloud, "tree_id")
-    with (folder / "trees.csv").open(encoding="utf-8", newline="") as stream:
+    with (folder / "trees.csv").open(encoding="utf-8-sig", newline="") as stream:
         rows = list(csv.DictReader(stream))
     entities = []
     for number, row in enumerate(rows):

@@ -26,11 +26,20 @@ def selected_clouds() -> list[pycc.ccPointCloud]:
     return selection
 
 
-class _ProgressDialog(bridge.Monitor):
+class ProgressDialog(bridge.Monitor):
     def __init__(self, title: str) -> None:
         self.dialog = pycc.ccProgressDialog(True)
         self.dialog.setMethodTitle(title)
         self.dialog.setInfo("Starting".ljust(70))
+        self.warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(f"Warning: {text}")
+        pycc.ccLog.Warning(f"[Silvapoint] {text}")
+
+    def with_warnings(self, summary: str) -> str:
+        """``summary`` for a dialog, in which the warnings come first."""
+        return "\n\n".join([*self.warnings, summary])
 
     def report(self, share: float, stage: str) -> None:
         # Qt would take a cloud's name for rich text, and closes the dialog at 100.
@@ -43,12 +52,12 @@ class _ProgressDialog(bridge.Monitor):
 
 
 @contextlib.contextmanager
-def waiting(title: str) -> Iterator[bridge.Monitor]:
+def waiting(title: str) -> Iterator[ProgressDialog]:
     """Show progress and keep the window alive, with the entities locked against changes.
 
     The wait stays inside the action, because Python threads stop when an action returns.
     """
-    host, monitor = pycc.GetInstance(), _ProgressDialog(title)
+    host, monitor = pycc.GetInstance(), ProgressDialog(title)
     host.freezeUI(True)
     try:
         monitor.dialog.start()

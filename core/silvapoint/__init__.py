@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from silvapoint.bridge import VERSION as __version__
-from silvapoint.errors import SilvapointError
+from silvapoint.errors import IncompleteResultError, SilvapointError, SilvapointWarning
 
 if TYPE_CHECKING:
     from silvapoint.io import read_cloud, write_cloud
@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "IncompleteResultError",
     "SilvapointError",
+    "SilvapointWarning",
     "__version__",
     "benchmark",
     "evaluate",

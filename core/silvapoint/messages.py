@@ -5,6 +5,7 @@ result, report and record, and an interface for its terminal or log. A warning t
 outermost collector unshown becomes a Python ``SilvapointWarning``.
 """
 
+import inspect
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -38,8 +39,6 @@ def send(message: Message) -> None:
 
 def _first_level_outside() -> int:
     """The stack level of the user's own code, as seen from ``send``."""
-    import inspect
-
     frame, level = inspect.currentframe(), 0
     while frame and frame.f_globals.get("__name__", "").startswith(("silvapoint", "contextlib")):
         frame, level = frame.f_back, level + 1
@@ -87,6 +86,11 @@ class Result:
     """What a tool returns. It prints as the command's output."""
 
     messages: list[Message] = field(default_factory=list, kw_only=True, repr=False, compare=False)
+
+    @property
+    def notes(self) -> list[str]:
+        """All that the user should know, warnings included."""
+        return [message.text for message in self.messages]
 
     @property
     def warnings(self) -> list[str]:

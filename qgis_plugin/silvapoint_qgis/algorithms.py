@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from qgis import core
 
@@ -20,8 +20,11 @@ _MENTION = re.compile(r"(\b(?:[Ss]et|Give|needs|or)|(?<='),) '(\w+)'")
 
 
 class _Feedback(bridge.Monitor):
-    def __init__(self, feedback: Any) -> None:
-        self.feedback, self.stage = feedback, ""
+    def __init__(self, feedback: Any, reworded: Callable[[str], str] = str) -> None:
+        self.feedback, self.reworded, self.stage = feedback, reworded, ""
+
+    def warn(self, text: str) -> None:
+        self.feedback.pushWarning(f"Warning: {self.reworded(text)}")
 
     def report(self, share: float, stage: str) -> None:
         self.feedback.setProgress(100 * share)
@@ -146,7 +149,7 @@ class ToolAlgorithm(_Algorithm):
     def processAlgorithm(
         self, values: dict[str, Any], context: Any, feedback: Any
     ) -> dict[str, str]:
-        monitor = _Feedback(feedback)
+        monitor = _Feedback(feedback, self._in_dialog_terms)
         try:
             engine = bridge.find_engine(monitor)
             if not engine.ready:
@@ -157,10 +160,7 @@ class ToolAlgorithm(_Algorithm):
         except bridge.EngineError as error:
             raise core.QgsProcessingException(self._in_dialog_terms(str(error))) from None
         for line in filter(None, summary.splitlines()):
-            if line.startswith("Warning: "):
-                feedback.pushWarning(self._in_dialog_terms(line))
-            else:
-                feedback.pushConsoleInfo(line.replace("  ", "\N{NO-BREAK SPACE}" * 2))
+            feedback.pushConsoleInfo(line.replace("  ", "\N{NO-BREAK SPACE}" * 2))
         written = {key_of(own): self.arguments[own["name"]] for own in self.results}
         for key, path in written.items():
             self._show(context, key, path)

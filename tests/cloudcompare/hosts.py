@@ -16,6 +16,10 @@ def user_environment(folder):
     home = folder / "forêt 森林"
     (home / "tmp").mkdir(parents=True, exist_ok=True)
     kept = {n: v for n, v in os.environ.items() if n not in ("VIRTUAL_ENV", "SILVAPOINT_ENGINE")}
+    (home / "config").mkdir(exist_ok=True)
+    (home / "config/user-dirs.dirs").write_text(
+        f'XDG_DOCUMENTS_DIR="{folder}/documents"\n', "utf-8"
+    )
     venv = str(Path(sys.executable).parent)
     path = [entry for entry in kept["PATH"].split(os.pathsep) if entry != venv]
     return kept | {

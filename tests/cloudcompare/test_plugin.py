@@ -157,7 +157,9 @@ def test_evaluate_prints_the_figures_and_writes_a_report(use, tree, home):
     selected(tree.xyz, wood=truth, component=truth, intensity=truth * 50)
     assert use(EVALUATE) == ""
     assert re.search(r"tree +[\d,]+ +100\.0", "\n".join(pycc._state.console))
-    assert len(list(home.glob("reports/*.html"))) == 1
+    # Deleting the engine's folder, to uninstall, must cost no result.
+    assert len(list(home.parent.glob("Documents/Silvapoint/reports/*.html"))) == 1
+    assert not list(home.rglob("*.html"))
 
 
 def test_a_crashed_engine_gives_one_message(use, tree, stub_engine):
@@ -237,3 +239,21 @@ def test_marks_are_kept_apart_from_the_models_labels(use):
     assert not use("Mark as wood")
     assert fields(cloud)["component"].tolist() == [1, 1, 2, 1]
     assert np.array_equal(fields(cloud)["wood_correction"], [1, 1, np.nan, 1], equal_nan=True)
+
+
+def test_separating_again_keeps_what_was_marked_by_hand(use, tree, tree_labels):
+    marks = np.full(len(tree), np.nan)
+    marks[:500] = 1 - tree_labels.component[:500]
+    labels = {"component": np.nan_to_num(marks), "wood_prob": tree_labels.wood_prob}
+    cloud = selected(tree.xyz, **labels, wood_correction=marks)
+    assert use(SEPARATE) == ""
+    assert (fields(cloud)["component"][:500] == marks[:500]).all()
+    assert (fields(cloud)["component"][500:] == tree_labels.component[500:]).all()
+    assert "500 points keep the labels" in "".join(pycc._state.console)
+
+
+def test_warnings_reach_the_console_as_warnings_even_if_another_cloud_fails(use, tree):
+    selected(np.eye(4, 3), "crumbs")
+    selected(tree.xyz, "mine", Component=np.zeros(len(tree)))
+    assert "1 of 2 clouds failed" in use(SEPARATE)
+    assert "Warning: [Silvapoint] crumbs: Too few points" in "".join(pycc._state.console)

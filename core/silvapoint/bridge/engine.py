@@ -70,7 +70,10 @@ class Engine:
         return f"There is no Silvapoint engine in {self.python}."
 
     def run(self, tool: str, arguments: Mapping[str, Any], monitor: Monitor) -> str:
-        """Run ``tool`` and return its summary. Paths among ``arguments`` must be absolute."""
+        """Run ``tool`` and return its summary. Its warnings go to ``monitor``.
+
+        Paths among ``arguments`` must be absolute.
+        """
         outcome: dict[str, str] = {}
 
         def follow(line: str) -> None:
@@ -78,6 +81,8 @@ class Engine:
                 event = json.loads(line)
                 if event["event"] == "progress":
                     monitor.report(event["share"], event["stage"])
+                elif event["event"] == "warning":
+                    monitor.warn(event["text"])
                 else:
                     outcome[event["event"]] = event["text"]
 
@@ -86,7 +91,12 @@ class Engine:
             text = json.dumps({"tool": tool, "arguments": arguments}, default=str)
             request.write_text(text, encoding="utf-8")
             command = python_command(self.python, "-m", "silvapoint.tools.serve", request)
-            status, lines = run(command, monitor, follow)
+            try:
+                status, lines = run(command, monitor, follow)
+            finally:
+                if not outcome:  # it was cancelled, or crashed
+                    tidy = python_command(self.python, "-m", "silvapoint.tools.tidy", request)
+                    answer(tidy, Monitor())
         if "error" in outcome:
             raise EngineError(outcome["error"])
         if status or "result" not in outcome:

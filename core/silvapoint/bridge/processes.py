@@ -35,6 +35,9 @@ class Monitor:
     def report(self, share: float, stage: str) -> None:
         """Show the share done, from 0 to 1, and what is going on."""
 
+    def warn(self, text: str) -> None:
+        """Show a reason to doubt the result, as the host shows warnings."""
+
     def cancelled(self) -> bool:
         """Called many times a second. Process the host's events, and say whether to stop."""
         return False

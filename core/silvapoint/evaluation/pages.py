@@ -8,8 +8,8 @@ from pathlib import Path
 
 import jinja2
 
+from silvapoint import messages
 from silvapoint.bridge import VERSION
-from silvapoint.io.files import atomic_write
 from silvapoint.jobs import provenance
 
 
@@ -24,7 +24,7 @@ def render_page(package: str, template: str = "report.html", **values: object) -
     return (
         _environment(package)
         .get_template(template)
-        .render(version=VERSION, made_by=provenance.as_text, **values)
+        .render(version=VERSION, made_by=provenance.as_text, messages=messages.so_far, **values)
     )
 
 
@@ -34,8 +34,6 @@ def embedded_png(data: bytes) -> str:
 
 def write_page(paths: Sequence[Path], page: str, figures: Mapping[str, object]) -> None:
     """``page`` into the first of ``paths``, and its ``figures`` as JSON into the second."""
-    with atomic_write(paths[0]) as html, atomic_write(paths[1]) as listing:
-        html.write_text(page, encoding="utf-8", errors="replace")
-        listing.write_text(
-            json.dumps({**figures, "made_by": provenance.record()}, indent=1), encoding="utf-8"
-        )
+    paths[0].write_text(page, encoding="utf-8", errors="replace")
+    listing = json.dumps({**figures, "made_by": provenance.record()}, indent=1)
+    paths[1].write_text(listing, encoding="ascii")

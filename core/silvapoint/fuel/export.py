@@ -12,6 +12,7 @@ from silvapoint.fuel.fire_models import write_fds, write_quicfire
 from silvapoint.fuel.legends import parts_of, ramp_of
 from silvapoint.fuel.loads import FOLIAGE, Loads
 from silvapoint.fuel.metrics import Metrics, leaf_area
+from silvapoint.io.rasters import writing_geotiff
 from silvapoint.io.table_writer import write_table
 from silvapoint.jobs import provenance
 
@@ -26,23 +27,19 @@ def _write_rasters(
 ) -> None:
     """They lie in the cloud's own coordinates, each with the style that QGIS applies."""
     lattice = loads.lattice
-    _, rows, columns = lattice.shape
+    rows = lattice.shape[1]
     west, south = lattice.corner + origin[:2]
     in_metres = np.array([lattice.cell, 0, west, 0, -lattice.cell, south + rows * lattice.cell])
-    layout = {"width": columns, "height": rows, "count": 1, "dtype": "float32", "nodata": np.nan}
     place = {"crs": crs, "transform": rasterio.Affine(*in_metres / scale[0])}
     folder.mkdir()
-    with rasterio.Env(GDAL_PAM_ENABLED="NO"):
-        for metric, values in metrics.maps.items():
-            name, unit = parts_of(metric)
-            with rasterio.open(
-                folder / f"{name}.tif", "w", "COG", **layout, **place, compress="DEFLATE"
-            ) as file:
-                file.write(values[::-1].astype(np.float32), 1)
-                file.update_tags(MADE_BY=provenance.as_text())
-                file.descriptions, file.units = [metric], [unit]
-            style = render_page("silvapoint.fuel", "raster.qml", stops=ramp_of(metric, values))
-            (folder / f"{name}.qml").write_text(style, encoding="utf-8")
+    for metric, values in metrics.maps.items():
+        name, unit = parts_of(metric)
+        north_up = values[::-1].astype(np.float32)
+        with writing_geotiff(folder / f"{name}.tif", north_up, **place, nodata=np.nan) as file:
+            file.update_tags(MADE_BY=provenance.as_text())
+            file.descriptions, file.units = [metric], [unit]
+        style = render_page("silvapoint.fuel", "raster.qml", stops=ramp_of(metric, values))
+        (folder / f"{name}.qml").write_text(style, encoding="utf-8")
 
 
 def _write_voxels(path: Path, loads: Loads, conversions: Conversions, origin: np.ndarray) -> None:

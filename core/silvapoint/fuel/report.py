@@ -83,7 +83,6 @@ def render_report(
     inside: np.ndarray,
     metrics: Metrics,
     used: Table,
-    notes: list[str],
     by_rays: bool,
 ) -> str:
     """``inside`` (M,) are the scan's cells within the plot, and ``used`` the conversions."""
@@ -92,7 +91,6 @@ def render_report(
     return render_page(
         "silvapoint.fuel",
         name=name,
-        notes=notes,
         by_rays=by_rays,
         tables=tables_shown(metrics),
         used=used,

@@ -1,6 +1,5 @@
 """Find input files, and make output files appear whole or not at all."""
 
-import shutil
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,34 +12,16 @@ from silvapoint.errors import SilvapointError
 def atomic_write(path: Path, within: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path that becomes ``path`` if the block succeeds, and vanishes if not.
 
-    It lies beside ``path``, or ``within`` a folder on the same disk.
+    It lies beside ``path``, or ``within`` a folder on the same disk. A link is followed.
     """
-    scratch = (within or path.parent) / f".silvapoint-{uuid.uuid4().hex[:12]}.part"
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = (within or target.parent) / f".silvapoint-{uuid.uuid4().hex[:12]}.part"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield scratch
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise SilvapointError(f"Cannot write {path}: {error.strerror or error}.") from error
-
-
-@contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """As ``atomic_write``, for a folder that is new or empty."""
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise SilvapointError(f"The output {path} must be a new or empty folder.")
-    with atomic_write(path.resolve()) as scratch:
-        scratch.mkdir()
-        try:
-            yield scratch
-            if path.exists():
-                path.rmdir()
-        except BaseException:
-            shutil.rmtree(scratch)
-            raise
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -87,25 +68,3 @@ def expand(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
         else:
             raise SilvapointError(f"There is no file or folder {path}.")
     return list({file.resolve(): file for file in files}.values())
-
-
-def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Refuse outputs that would overwrite an input, by any of its names, or a folder."""
-
-    def identity(path: Path) -> tuple[int, int | Path]:
-        status = path.stat()
-        return status.st_dev, status.st_ino or path.resolve()  # some network drives number no files
-
-    read = {identity(path) for path in inputs if path.exists()}
-    taken: set[Path] = set()
-    for output in outputs:
-        if output.resolve() in taken:
-            raise SilvapointError(f"Two outputs would both be written to {output}. Rename one.")
-        taken.add(output.resolve())
-        if output.is_dir():
-            raise SilvapointError(f"The output {output} is a folder. Give a file name.")
-        if output.exists() and identity(output) in read:
-            raise SilvapointError(
-                f"The output {output} is also an input, and inputs are never changed. "
-                "Choose another name or folder."
-            )

@@ -1,9 +1,7 @@
 """Choose a reader or writer by a file's extension."""
 
-import json
 from collections.abc import Iterable
 from importlib import import_module
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -58,44 +56,25 @@ def check_writable(path: Path, cloud: Cloud | None = None) -> None:
 
 def write_cloud(path: str | Path, cloud: Cloud) -> None:
     """Write ``cloud`` in the format of ``path``'s extension. It appears whole or not at all."""
-    write_pieces(Path(path), [cloud])
-
-
-def _sidecar(path: Path) -> Path:
-    return path.with_name(path.name + ".silvapoint.json")
-
-
-def write_pieces(
-    path: Path, clouds: Iterable[Cloud], work: Path | None = None, made: str = ""
-) -> None:
-    """One cloud, or the pieces of a LAS file into another. ``work`` holds it until it is whole.
-
-    What made it goes into a LAS file's header, and beside a file of any other format.
-    """
-    pieces, suffix = iter(clouds), path.suffix.lower()
-    first = next(pieces)
-    check_writable(path, first)
-    writer = _module(path, WRITABLE, "write")
-    in_header = hasattr(writer, "write_pieces")
-    with atomic_write(path, work) as scratch, scratch.open("w+b") as stream:
-        if in_header:
-            writer.write_pieces(stream, chain([first], pieces), suffix, made)
-        else:
-            writer.write(stream, first, suffix)
-            _sidecar(path).unlink(missing_ok=True)
-    if made and not in_header:
-        with atomic_write(_sidecar(path)) as scratch:
-            scratch.write_text(made)
-
-
-def record_of(path: Path) -> dict[str, Any]:
-    """What made the cloud ``path``; empty if it does not say, or is damaged or missing."""
+    path = Path(path)
+    check_writable(path, cloud)
     try:
-        with reading(path):
-            reader = _module(path, READABLE, "read")
-            in_header = hasattr(reader, "read_record")
-            return dict(
-                json.loads(reader.read_record(path) if in_header else _sidecar(path).read_text())
-            )
-    except SilvapointError:
-        return {}
+        with atomic_write(path) as scratch:
+            write_pieces(scratch, [cloud], suffix=path.suffix)
+    except OSError as error:
+        raise SilvapointError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_pieces(path: Path, clouds: Iterable[Cloud], made_by: str = "", suffix: str = "") -> None:
+    """Write one cloud, or the pieces of a LAS file, straight to ``path``.
+
+    ``made_by`` goes into a LAS file's header. ``suffix`` sets the format if ``path`` does not.
+    """
+    suffix = (suffix or path.suffix).lower()
+    writer = import_module(f"silvapoint.io.{WRITABLE[suffix]}")
+    with path.open("w+b") as stream:
+        if hasattr(writer, "write_pieces"):
+            writer.write_pieces(stream, clouds, suffix, made_by)
+        else:
+            [cloud] = clouds
+            writer.write(stream, cloud, suffix)

@@ -8,35 +8,20 @@ import geopandas as gpd
 import pandas as pd
 import pyogrio
 
-from silvapoint.errors import SilvapointError
-
 NOTE = "silvapoint"  # the key of our layers' metadata
 _STYLES = "layer_styles"
 
 
-def protect_layers(path: Path) -> None:
-    """Refuse to replace a GeoPackage that holds any layer but one of Silvapoint's."""
-    if path.suffix.lower() != ".gpkg":
-        raise SilvapointError(f"The output's name must end in .gpkg, unlike {path.name}.")
-    if not path.is_file() or not path.stat().st_size:
-        return
-    if path.with_name(path.name + "-wal").exists():  # SQLite would replay it into the new file
-        raise SilvapointError(
-            f"{path} is open in another program. Close it, or choose another name."
-        )
+def other_content(path: Path, layer: str) -> str:
+    """What ``path`` holds besides Silvapoint's ``layer``, in words; "" if nothing."""
     try:
-        foreign = [
-            name
-            for name, _ in pyogrio.list_layers(path)
-            if name != _STYLES
-            and NOTE not in (pyogrio.read_info(path, layer=name)["layer_metadata"] or {})
-        ]
+        for name, _ in pyogrio.list_layers(path):
+            ours = NOTE in (pyogrio.read_info(path, layer=name)["layer_metadata"] or {})
+            if name != _STYLES and not (ours and name == layer):
+                return f"holds the layer '{name}', which would be lost"
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
-        raise SilvapointError(f"{path} exists and is no GeoPackage. Choose another name.") from None
-    if foreign:
-        raise SilvapointError(
-            f"{path} holds the layer '{foreign[0]}', which would be lost. Choose another name."
-        )
+        return "exists and is no GeoPackage"
+    return ""
 
 
 def write_geopackage(

@@ -16,10 +16,16 @@ FORMAT_VERSION = 1
 _KEY = "silvapoint"
 
 
-def write_model(path: Path, description: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
+def write_model(
+    path: Path,
+    description: dict[str, Any],
+    weights: dict[str, np.ndarray],
+    within: Path | None = None,
+) -> None:
+    """``within`` is as for ``atomic_write``."""
     metadata = {_KEY: json.dumps({"format_version": FORMAT_VERSION} | description)}
     arrays = {name: np.asarray(values, order="C") for name, values in weights.items()}
-    with atomic_write(path) as scratch:
+    with atomic_write(path, within) as scratch:
         scratch.write_bytes(safetensors.numpy.save(arrays, metadata))
 
 

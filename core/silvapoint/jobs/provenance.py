@@ -1,4 +1,4 @@
-"""What made an output: the version, tool, settings, model and inputs.
+"""What made an output: the version, tool, settings, model and inputs, and the warnings.
 
 A tool's call is noted once, and every writer asks for it here. It holds the names of files but not
 their folders, and no time, so that a shared file gives nothing away and a rerun is identical.
@@ -7,14 +7,16 @@ their folders, and no time, so that a shared file gives nothing away and a rerun
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from silvapoint import messages
 from silvapoint.bridge import VERSION
 from silvapoint.io.files import reading
+from silvapoint.jobs.checksums import blank_seal
 
 MOST_LISTED = 50  # files of one input
 
@@ -24,15 +26,21 @@ class Call:
     tool: str
     settings: Mapping[str, Any]
     files: Mapping[str, Sequence[Path]]  # by parameter
-    result: Any = None  # what a later run needs to know of this one, as JSON values
+    overwrite: bool = False
+    sealed: bool = False  # the files being written stand alone, and hold their own checksums
+    unused: list[str] = field(default_factory=list)  # of ``files``: those that had no part
     described: dict[Path, dict[str, Any]] = field(default_factory=dict)
 
 
 _call: ContextVar[Call | None] = ContextVar("call", default=None)
 
 
+def current() -> Call:
+    return _call.get() or Call("python", {}, {})
+
+
 @contextmanager
-def noting(call: Call | None) -> Iterator[None]:
+def noting(call: Call) -> Iterator[None]:
     token = _call.set(call)
     try:
         yield
@@ -40,12 +48,18 @@ def noting(call: Call | None) -> Iterator[None]:
         _call.reset(token)
 
 
-@contextmanager
-def amended(result: Any = None, **files: Sequence[Path]) -> Iterator[None]:
-    """The call, with a ``result`` or for some of its ``files`` alone."""
-    call = _call.get()
-    with noting(call and replace(call, files={**call.files, **files}, result=result)):
-        yield
+def amended(**changes: Any) -> AbstractContextManager[None]:
+    return noting(replace(current(), **changes))
+
+
+def narrowed(**files: Sequence[Path]) -> AbstractContextManager[None]:
+    """The call for some of its ``files`` alone, as for one scan of a folder."""
+    return amended(files={**current().files, **files})
+
+
+def mark_unused(parameter: str) -> None:
+    """Leave the file of ``parameter`` out of the record, as it had no part in the result."""
+    current().unused.append(parameter)
 
 
 def _describe(path: Path, hashed: bool) -> dict[str, Any]:
@@ -58,15 +72,16 @@ def _describe(path: Path, hashed: bool) -> dict[str, Any]:
     return described
 
 
-def record() -> dict[str, Any]:
-    """The call that is running, as JSON values; empty outside a tool.
+def identity(unused: Sequence[str] = ()) -> dict[str, Any]:
+    """What decides the result of the running call, as JSON values.
 
     Files have their checksum, unless they are the many tiles of a survey.
     """
-    if (call := _call.get()) is None:
-        return {}
+    call = current()
     inputs: dict[str, list[Any]] = {}
     for name, paths in call.files.items():
+        if name in unused:
+            continue
         for path in paths[:MOST_LISTED]:
             if path not in call.described:
                 call.described[path] = _describe(path, len(paths) == 1 or name == "neighbours")
@@ -74,15 +89,46 @@ def record() -> dict[str, Any]:
         if len(paths) > MOST_LISTED:
             inputs[name].append({"more_files": len(paths) - MOST_LISTED})
     made = {"silvapoint": VERSION, "tool": call.tool, "settings": call.settings, "inputs": inputs}
-    return json.loads(json.dumps(made | ({} if call.result is None else {"result": call.result})))
+    return json.loads(json.dumps(made))
 
 
-def as_text() -> str:
-    """``record`` as one line of ASCII, or nothing."""
-    return json.dumps(made) if (made := record()) else ""
+def message_record() -> dict[str, list[str]]:
+    """The warnings and notes so far."""
+    said = messages.so_far()
+    notes = [message.text for message in said if not message.is_warning]
+    return {"warnings": messages.warnings_among(said), "notes": notes}
+
+
+def record(result: Any = None, seal: bool = True) -> dict[str, Any]:
+    """The running call and its messages so far, with what a later run needs of its ``result``.
+
+    ``seal`` is False for a format whose bytes cannot be sealed.
+    """
+    call = current()
+    # The seal comes before any text of the user's, which might look like one.
+    made: dict[str, Any] = {"seal": blank_seal(call.tool)} if seal and call.sealed else {}
+    made |= identity(call.unused) | message_record()
+    if call.unused:
+        made["unused"] = list(call.unused)
+    if result is not None:
+        made["result"] = result
+    return made
+
+
+def as_text(result: Any = None, seal: bool = True) -> str:
+    """``record`` as one line of ASCII."""
+    return json.dumps(record(result, seal))
 
 
 def is_same_job(earlier: Mapping[str, Any]) -> bool:
     """Whether the record of an ``earlier`` output is that of the running call."""
-    made = record()
-    return bool(made) and all(earlier.get(key) == made[key] for key in made if key != "result")
+    wanted = identity(earlier.get("unused", ()))
+    return all(earlier.get(key) == value for key, value in wanted.items())
+
+
+def repeat_messages(earlier: Mapping[str, Any]) -> None:
+    """Say again what an ``earlier`` run said, whose work is being reused."""
+    for text in earlier.get("notes", ()):
+        messages.note(text)
+    for text in earlier.get("warnings", ()):
+        messages.warn(text)

@@ -1,71 +1,17 @@
-"""A folder in which finished parts of a long job outlive a crash or a cancel."""
+"""Finished steps of a job, which outlive a crash, a cancel or an output that cannot be written."""
 
+import dataclasses
 import json
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from silvapoint.errors import SilvapointError
 from silvapoint.io.files import atomic_write
-from silvapoint.jobs import provenance
 
-_KEY, _LOCK = "job.json", "lock"
-
-
-def work_path(output: Path) -> Path:
-    output = output.resolve()
-    return output.with_name(f".{output.name[:200]}.silvapoint-work")
-
-
-def _clear(folder: Path) -> None:
-    (folder / _KEY).unlink(missing_ok=True)
-    for path in folder.iterdir():
-        if path.is_dir():
-            shutil.rmtree(path)
-        elif path.name != _LOCK:
-            path.unlink()
-
-
-@contextmanager
-def work_folder(output: Path | None, key: Any = None) -> Iterator[Path]:
-    """A hidden folder beside ``output``, which is gone once the block succeeds.
-
-    What it holds from before is kept only if the running call and ``key`` are the same as then.
-    """
-    if output is None:
-        with tempfile.TemporaryDirectory(prefix="silvapoint-") as scratch:
-            yield Path(scratch)
-        return
-    from filelock import FileLock, Timeout
-
-    folder, job = work_path(output), json.dumps([provenance.record(), key])
-    worth_keeping = True
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / _LOCK, timeout=0):
-            if not (folder / _KEY).exists() or (folder / _KEY).read_text(errors="replace") != job:
-                _clear(folder)
-                (folder / _KEY).write_text(job)
-            for leftover in folder.glob(".*.part"):
-                leftover.unlink()
-            try:
-                yield folder
-                worth_keeping = False
-            finally:
-                worth_keeping &= any(folder.glob("*.npz"))
-    except Timeout:
-        raise SilvapointError(f"Another run is writing {output}. Wait for it to end.") from None
-    except OSError as error:
-        raise SilvapointError(f"Cannot write in {folder.parent}: {error.strerror}.") from error
-    finally:
-        if not worth_keeping:
-            shutil.rmtree(folder, ignore_errors=True)
+_PACKAGES = ("silvapoint", "silvapoint_models")
 
 
 def save_step(folder: Path, name: str, **arrays: Any) -> None:
@@ -81,3 +27,59 @@ def load_step(folder: Path, name: str) -> dict[str, np.ndarray] | None:
         return None
     with np.load(folder / f"{name}.npz") as arrays:
         return dict(arrays)
+
+
+def _encoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """``value`` as JSON values, with its arrays moved into ``arrays``."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays[name := f"array_{len(arrays)}"] = value
+        return {"array": name}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Path):
+        return {"path": str(value)}
+    if isinstance(value, list | tuple):
+        kind = "list" if isinstance(value, list) else "tuple"
+        return {kind: [_encoded(item, arrays) for item in value]}
+    if isinstance(value, dict):
+        return {"dict": [_encoded(item, arrays) for item in value.items()]}
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"class": [type(value).__module__, type(value).__name__, _encoded(fields, arrays)]}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"{type(value).__name__} cannot be saved")
+
+
+def _decoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    [(kind, content)] = value.items()
+    if kind == "array":
+        return arrays[content]
+    if kind == "path":
+        return Path(content)
+    if kind == "class":
+        module, name, fields = content
+        found = getattr(import_module(module), name) if module.split(".")[0] in _PACKAGES else None
+        if not (isinstance(found, type) and dataclasses.is_dataclass(found)):
+            raise TypeError(f"{module}.{name} is no result")
+        return found(**_decoded(fields, arrays))
+    items = [_decoded(item, arrays) for item in content]
+    return {"list": list, "tuple": tuple, "dict": dict}[kind](items)
+
+
+def save_value(folder: Path, name: str, value: Any) -> None:
+    """As ``save_step``, for our dataclasses and containers of them. No pickle is involved.
+
+    Raises ``TypeError`` if ``value`` holds anything else.
+    """
+    arrays: dict[str, np.ndarray] = {}
+    outline = json.dumps(_encoded(value, arrays)).encode()
+    save_step(folder, name, outline=np.frombuffer(outline, np.uint8), **arrays)
+
+
+def load_value(folder: Path, name: str) -> Any:
+    """What ``save_value`` saved, or None."""
+    arrays = load_step(folder, name)
+    return arrays and _decoded(json.loads(arrays["outline"].tobytes()), arrays)

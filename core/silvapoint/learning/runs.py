@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from silvapoint.errors import SilvapointError
 from silvapoint.io.models import opened_model, write_model
 from silvapoint.learning import team
 from silvapoint.learning.crops import Source
@@ -41,6 +42,21 @@ class Run:
     resumed: bool = False
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """The file of an unfinished run. Each new one is written in ``scratch`` first."""
+
+    path: Path
+    scratch: Path | None = None
+
+    def is_ours(self) -> bool:
+        try:
+            with opened_model(self.path, _CHECKPOINT, [_CHECKPOINT]):
+                return True
+        except SilvapointError:
+            return False
+
+
 def fingerprint(model: Model, sources: Sequence[Source], schedule: Schedule) -> str:
     """The same for runs that can stand in for each other."""
     settings = (
@@ -60,7 +76,7 @@ def fingerprint(model: Model, sources: Sequence[Source], schedule: Schedule) -> 
     return digest.hexdigest()
 
 
-def _save(path: Path, run: Run, key: str) -> None:
+def _save(checkpoint: Checkpoint, run: Run, key: str) -> None:
     weights = {
         f"{part}/{name}": own
         for part in ("latest", "best")
@@ -68,13 +84,15 @@ def _save(path: Path, run: Run, key: str) -> None:
     }
     about = {"run": key, "checks": list(map(asdict, run.checks)), "chosen": run.chosen}
     if not team.rank():
-        write_model(path, {"architecture": _CHECKPOINT, **about}, weights)
+        write_model(
+            checkpoint.path, {"architecture": _CHECKPOINT, **about}, weights, checkpoint.scratch
+        )
 
 
-def _restored(path: Path, model: Model, key: str) -> Run:
+def _restored(checkpoint: Checkpoint, model: Model, key: str) -> Run:
     """The run in the checkpoint if it is this one, and otherwise a new one."""
-    if path.exists():
-        with opened_model(path, _CHECKPOINT, [_CHECKPOINT]) as (about, weights):
+    if checkpoint.is_ours():
+        with opened_model(checkpoint.path, _CHECKPOINT, [_CHECKPOINT]) as (about, weights):
             if about["run"] == key:
                 latest, best = (
                     replace(
@@ -93,7 +111,7 @@ def run_training(
     sources: Sequence[Source],
     schedule: Schedule,
     score: Callable[[Model], float] | None,
-    checkpoint: Path,
+    checkpoint: Checkpoint,
     device: str,
     progress: Progress,
     trained: bool = False,

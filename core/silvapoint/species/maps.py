@@ -17,6 +17,7 @@ import shapely
 from silvapoint.errors import SilvapointError
 from silvapoint.io.geopackage import NOTE, free_name, write_geopackage
 from silvapoint.io.mosaic import Grid
+from silvapoint.io.rasters import writing_geotiff
 from silvapoint.io.vectors import Polygons
 from silvapoint.jobs import provenance
 from silvapoint.species.model import Prediction
@@ -64,7 +65,9 @@ class Layer:
             "trained_on": base64.b64encode(self.fingerprints.tobytes()).decode(),
         }
         style = qgis_style(self.colours, self.fields["species"], self.fields.get("confidence"))
-        write_geopackage(path, name, self.table, style, json.dumps(note), provenance.as_text())
+        write_geopackage(
+            path, name, self.table, style, json.dumps(note), provenance.as_text(seal=False)
+        )
 
 
 def result_fields(classes: list[str], prediction: Prediction) -> dict[str, np.ndarray]:
@@ -168,11 +171,8 @@ def write_raster(
     for part in np.array_split(rows, 1 + len(rows) // 50_000) if len(rows) else ():
         burnt = zip(shapes[part], shape_codes[part], strict=True)
         rasterio.features.rasterize(burnt, out=codes, transform=grid.transform)
-    layout = {"width": grid.columns, "height": grid.rows, "count": 1, "dtype": "uint8", "nodata": 0}
-    options = {"compress": "DEFLATE", "overview_resampling": "MODE"}
     place = {"crs": crs.to_wkt(), "transform": grid.transform}
-    with rasterio.open(path, "w", "COG", **layout, **place, **options) as file:
-        file.write(codes, 1)
+    with writing_geotiff(path, codes, **place, nodata=0, overview_resampling="MODE") as file:
         table = {code: (*rgb(colours[name]), 255) for name, code in code_of.items()}
         file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
         file.set_band_description(1, "species")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from silvapoint.evaluation.pages import render_page, write_page
 from silvapoint.evaluation.tables import Table, percent
+from silvapoint.jobs import provenance
 from silvapoint.species.accuracy import Accuracy
 
 
@@ -53,16 +54,13 @@ def _calibration(accuracy: Accuracy) -> Table:
     return Table("How far confidence holds (%)", ["Confidence", "Patches", "Stated", "Right"], rows)
 
 
-def write_report(
-    paths: Sequence[Path], accuracy: Accuracy, notes: list[str], extra: Sequence[Table] = ()
-) -> None:
+def write_report(paths: Sequence[Path], accuracy: Accuracy, extra: Sequence[Table] = ()) -> None:
     """``paths`` are those of the page and of its figures as JSON."""
     tables = [*extra, *tables_of(accuracy), _calibration(accuracy)]
     page = render_page(
         "silvapoint.species",
         accuracy=accuracy,
         headline=headline(accuracy),
-        notes=notes,
         tables=[table for table in tables if table.rows],
     )
-    write_page(paths, page, asdict(accuracy) | {"notes": notes})
+    write_page(paths, page, asdict(accuracy) | {"notes": provenance.message_record()["notes"]})

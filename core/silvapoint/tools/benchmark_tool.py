@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
+from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.comparison import Evaluation, compare, recode, summarise
 from silvapoint.evaluation.tables import Table, tables_of
@@ -19,13 +20,12 @@ from silvapoint.woodleaf.presets import PRESETS, Preset, was_trained_on
 
 
 @dataclass(frozen=True)
-class Benchmarked:
+class Benchmarked(messages.Result):
     evaluation: Evaluation
     tables: list[Table]
-    notes: list[str]
 
-    def __str__(self) -> str:
-        return "\n\n".join([*map(str, self.tables), "\n".join(self.notes)]).rstrip()
+    def summary(self) -> str:
+        return "\n\n".join(map(str, self.tables))
 
 
 def _tables(evaluation: Evaluation, preset: Preset) -> list[Table]:
@@ -76,7 +76,7 @@ def benchmark(
     for number, file in enumerate(files):
         cloud = read_cloud(file)
         own = portion(progress, number / len(files), (number + 1) / len(files), f"{file.name}: ")
-        with errors_prefixed_with(file):
+        with errors_prefixed_with(file), messages.collected(about=file):
             truth = recode(cloud.require(known.field), [known.leaf, known.wood])
             # Without its fields: the truth is often in the one that would mark ground and noise.
             bare = replace(cloud, stored={}, las=None)
@@ -91,9 +91,11 @@ def benchmark(
     evaluation = summarise(comparisons, {})
     if not evaluation.overall.classes["wood"].points:
         raise SilvapointError(f"No point in {data} has a wood code of {preset} in '{known.field}'.")
-    notes = [f"Left out, as trained on: {file.name}" for file in found if file not in files]
+    for file in found:
+        if file not in files:
+            messages.note(f"Left out, as trained on: {file.name}")
     if known.published:
-        notes.append("Published figures come from their authors' own splits and training data.")
+        messages.note("Published figures come from their authors' own splits and training data.")
     if not known.leaf:
-        notes.append("This set does not part branches from leaves, so only stems are scored.")
-    return Benchmarked(evaluation, _tables(evaluation, known), notes)
+        messages.note("This set does not part branches from leaves, so only stems are scored.")
+    return Benchmarked(evaluation, _tables(evaluation, known))

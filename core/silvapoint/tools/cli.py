@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
+from silvapoint import messages
 from silvapoint.bridge import VERSION
-from silvapoint.errors import SilvapointError
+from silvapoint.errors import IncompleteResultError, describe, is_reported
 from silvapoint.progress import Progress, silent
 from silvapoint.tools import TOOLS
 from silvapoint.tools.declaration import ONE_PATH, SEVERAL_PATHS, Parameter, Tool
@@ -65,14 +66,19 @@ def _progress_bar(quiet: bool) -> Iterator[Progress]:
 def _as_command(tool: Tool) -> click.Command:
     def run(show_progress: bool | None, **arguments: Any) -> None:
         quiet = not (sys.stderr.isatty() if show_progress is None else show_progress)
-        try:
-            with _progress_bar(quiet) as progress:
-                result = tool.run(**arguments, progress=progress)
-        except SilvapointError as error:
-            raise click.ClickException(str(error)) from None
+        with messages.collected(pass_on=False) as said:
+            try:
+                with _progress_bar(quiet) as progress:
+                    result = tool.run(**arguments, progress=progress)
+            except BaseException as error:
+                if not is_reported(error):
+                    raise
+                partial = error.result if isinstance(error, IncompleteResultError) else None
+                if shown := str(partial or "\n".join(map(str, said))).strip():
+                    click.echo(shown)
+                message = describe(error).replace("set 'overwrite'", "add --overwrite")
+                raise click.ClickException(message) from None
         click.echo(str(result))
-        if getattr(result, "incomplete", False):
-            raise click.ClickException("The result lacks the files that were skipped.")
 
     shown = click.Option(
         ["--progress/--no-progress", "show_progress"],

@@ -12,7 +12,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
-from silvapoint.errors import SilvapointError
+from silvapoint import messages
+from silvapoint.errors import IncompleteResultError, SilvapointError, describe
 from silvapoint.jobs.provenance import Call, noting
 from silvapoint_models import DEFAULT_MODEL
 
@@ -40,7 +41,7 @@ Kind = Literal[
 SEVERAL_PATHS = ("tiles", "rasters")
 ONE_PATH = ("cloud", "polygons", "file", "folder", "output", "extra output")
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Result = TypeVar("Result", bound=messages.Result)
 Codes = Sequence[float] | float | str
 
 
@@ -120,7 +121,7 @@ class Tool:
     label: str
     help: str
     parameters: list[Parameter]
-    run: Callable[..., Any]  # also takes ``progress``; its result prints as a summary
+    run: Callable[..., Any]  # also takes ``progress``, and returns a ``messages.Result``
 
     @property
     def command(self) -> str:
@@ -162,7 +163,7 @@ def _call_of(name: str, parameters: list[Parameter], given: dict[str, Any]) -> C
     settings, files = {}, {}
     for own in parameters:
         value = given[own.name]
-        if own.kind.endswith("output") or own.name == "scheduler":
+        if own.kind.endswith("output") or own.name in ("scheduler", "overwrite"):
             continue
         if own.kind in ("clouds", *ONE_PATH, *SEVERAL_PATHS) or (
             own.kind == "area" and not _is_extent(value)
@@ -170,7 +171,21 @@ def _call_of(name: str, parameters: list[Parameter], given: dict[str, Any]) -> C
             files[own.name] = _paths_in(value)
         else:
             settings[own.name] = value
-    return Call(name, settings, files)
+    return Call(name, settings, files, given.get("overwrite", False))
+
+
+def _with_messages(work: Callable[[], Result]) -> Result:
+    """The result of ``work``, holding what was said on the way."""
+    with messages.collected() as said:
+        try:
+            result = work()
+        except IncompleteResultError as error:
+            error.result.messages[:] = said
+            raise
+        except (MemoryError, OSError) as error:
+            raise SilvapointError(describe(error)) from error
+        result.messages[:] = said
+    return result
 
 
 def tool(label: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
@@ -192,13 +207,8 @@ def tool(label: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
                         call.arguments[parameter.name]
                     )
             given = {own.name: call.arguments.get(own.name, own.default) for own in parameters}
-            try:
-                with noting(_call_of(function.__name__, parameters, given)):
-                    return function(*call.args, **call.kwargs)
-            except MemoryError:
-                raise SilvapointError(
-                    "There is not enough memory. Close other programs, or split or thin the cloud."
-                ) from None
+            with noting(_call_of(function.__name__, parameters, given)):
+                return _with_messages(lambda: function(*call.args, **call.kwargs))
 
         summary = " ".join(inspect.cleandoc(function.__doc__ or "").split("\n\n")[0].split())
         TOOLS[function.__name__] = Tool(function.__name__, label, summary, parameters, run)

@@ -11,10 +11,11 @@ from silvapoint.tools import evaluate, segment, simulate
 
 def demo(folder: Path) -> None:
     scan, labelled = folder / "simulated.laz", folder / "labelled.laz"
+    # The folder is the demo's own, and may be from any version.
     picture, report = folder / "labelled.png", folder / "evaluation.html"
-    print(simulate(scan, seed=4))
+    print(simulate(scan, seed=4, overwrite=True))
     print(segment(scan, labelled))
-    scores = evaluate(labelled, "true_component", report, ground_codes=2).overall
+    scores = evaluate(labelled, "true_component", report, ground_codes=2, overwrite=True).overall
     cloud = read_cloud(labelled)
     figure = labelled_view(cloud.xyz, cloud.require("component"), "A simulated plot, segmented")
     with atomic_write(picture) as scratch:

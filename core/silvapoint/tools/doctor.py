@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib import import_module, metadata
 from pathlib import Path
 
+from silvapoint import messages
 from silvapoint.bridge import VERSION
 
 
@@ -45,7 +46,7 @@ def _trial_run() -> str:
     """Running every kernel once leaves it compiled on disk."""
     from silvapoint.tools import evaluate, fuels, qsm, segment, simulate
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, messages.collected(pass_on=False):
         scan, labelled = Path(folder, "scan.laz"), Path(folder, "labelled.laz")
         simulate(scan, seed=1, form="pole", plot_size=6, scans=1, spacing=0.1)
         segment(scan, labelled)
@@ -61,7 +62,7 @@ def _trial_run() -> str:
 def _trial_map() -> str:
     from silvapoint.tools import species_example, species_train
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, messages.collected(pass_on=False):
         folder = Path(scratch, "example")
         species_example(output=folder, stands=3)
         accuracy = species_train(

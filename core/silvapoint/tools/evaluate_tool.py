@@ -3,39 +3,45 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.comparison import Comparison, Evaluation, compare, recode, summarise
 from silvapoint.evaluation.groups import groups_of
+from silvapoint.evaluation.metrics import Scores
 from silvapoint.evaluation.tables import tables_of
 from silvapoint.io import Cloud, read_cloud
 from silvapoint.io.cloud import plain_name
-from silvapoint.io.files import errors_prefixed_with, protect_inputs
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.labels import UNLABELLED, Component, Fuel
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
 from silvapoint.tools.inputs import (
     Clouds,
     LeafCodes,
+    Overwrite,
     PathLike,
     WoodCodes,
     cloud_files,
     in_memory,
-    report_paths,
+    key_of,
+    paths_of,
+    report_files,
 )
 
 
 @dataclass(frozen=True)
-class Evaluated(Evaluation):
+class Evaluated(Evaluation, messages.Result):
     """An evaluation, and the files that it was written to."""
 
     written: Sequence[Path] = ()
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         parts = [str(table) for table in tables_of(self)]
         if self.ignored_points:
             parts.append(f"{self.ignored_points:,} points without a truth were left out.")
@@ -83,6 +89,31 @@ def _check_codes(files: list[Comparison], unmapped: set[float], field: str) -> N
         )
 
 
+def _warn_if_reversed(evaluation: Evaluation) -> None:
+    """Data sets disagree on whether 1 is wood, also within one folder."""
+
+    def is_reversed(scores: Scores) -> bool:
+        # Among leaf and wood alone, since a well-found ground would lift the MCC above 0.
+        (leaf_right, leaf_wrong, *_), (wood_wrong, wood_right, *_) = scores.confusion[:2]
+        return leaf_right * wood_right < leaf_wrong * wood_wrong
+
+    names = [name for name, scores in evaluation.files.scores.items() if is_reversed(scores)]
+    if names:
+        messages.warn(
+            f"Wood and leaf seem reversed in the truth of {', '.join(names)}: the labels agree "
+            "less than by chance. Set 'wood_codes' and 'leaf_codes' the other way round."
+        )
+
+
+def _names_of(files: list[Path]) -> dict[Path | None, str]:
+    """Each file's name in the report, with only as much of its folder as tells it from others."""
+    if not files:
+        return {None: "points"}
+    paths = [file.absolute().parts for file in files]
+    depth = next(n for n in count(1) if len({parts[-n:] for parts in paths}) == len(files))
+    return {file: "/".join(parts[-depth:]) for file, parts in zip(files, paths, strict=True)}
+
+
 @tool("Evaluate wood-leaf labels")
 def evaluate(
     predicted: Annotated[
@@ -128,6 +159,7 @@ def evaluate(
             advanced=True,
         ),
     ] = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Evaluated:
     """Compare predicted labels with a field of true ones. Truth values that are not mapped to a
@@ -148,33 +180,39 @@ def evaluate(
     files = cloud_files(predicted)
     table = None if groups is None else Path(groups)
     grouping = groups_of(files, table)
-    written = [] if output is None else report_paths(Path(output))
-    protect_inputs([*files, table] if table else files, written)
+    outputs = [] if output is None else report_files(Path(output))
 
-    comparisons, unmapped = [], set()
-    unique = len({file.name for file in files}) == len(files)
-    for number, file in enumerate(files or [None]):
-        name = "points" if file is None else file.name if unique else str(file)
-        progress(0.7 * number / max(len(files), 1), name)
-        cloud = in_memory(predicted) if file is None else read_cloud(file)
-        with errors_prefixed_with(file):
-            values, called = cloud.require(truth_field), _predicted(cloud, predicted_field, of_fuel)
-        truth = recode(values, codes)
-        unmapped |= unused_codes(values, truth)
-        called = recode(called, codes if of_fuel else [[code] for code in range(len(codes))])
-        comparisons.append(compare(name, cloud.xyz, truth, called, len(codes)))
-    if not of_fuel:
-        _check_codes(comparisons, unmapped, truth_field)
-    elif unmapped or not any(own.counts.any() for own in comparisons):
-        raise SilvapointError(f"The field '{truth_field}' must hold fuel classes from 1 to 8.")
+    def work(job: jobs.Job) -> Evaluated:
+        comparisons, unmapped = [], set()
+        for number, (file, name) in enumerate(_names_of(files).items()):
+            progress(0.7 * number / max(len(files), 1), name)
+            cloud = in_memory(predicted) if file is None else read_cloud(file)
+            with errors_prefixed_with(file):
+                values, called = (
+                    cloud.require(truth_field),
+                    _predicted(cloud, predicted_field, of_fuel),
+                )
+            truth = recode(values, codes)
+            unmapped |= unused_codes(values, truth)
+            called = recode(called, codes if of_fuel else [[code] for code in range(len(codes))])
+            comparisons.append(compare(name, cloud.xyz, truth, called, len(codes)))
+        if not of_fuel:
+            _check_codes(comparisons, unmapped, truth_field)
+        elif unmapped or not any(own.counts.any() for own in comparisons):
+            raise SilvapointError(f"The field '{truth_field}' must hold fuel classes from 1 to 8.")
 
-    evaluation = summarise(comparisons, grouping)
-    if written:
-        from silvapoint.evaluation.pages import write_page
-        from silvapoint.evaluation.report import render_report
+        evaluation = summarise(comparisons, grouping)
+        if not of_fuel:
+            _warn_if_reversed(evaluation)
+        if outputs:
+            from silvapoint.evaluation.pages import write_page
+            from silvapoint.evaluation.report import render_report
 
-        progress(0.7, "Drawing the report")
-        page = render_report(evaluation, comparisons, f"the field '{truth_field}'")
-        write_page(written, page, asdict(evaluation))
+            progress(0.7, "Drawing the report")
+            page = render_report(evaluation, comparisons, f"the field '{truth_field}'")
+            write_page(list(map(job.path, paths_of(outputs))), page, asdict(evaluation))
+        return Evaluated(**vars(evaluation), written=paths_of(outputs))
+
+    result = jobs.run(outputs, work, files, None if files else key_of(in_memory(predicted)))
     progress(1, "Done")
-    return Evaluated(**vars(evaluation), written=written)
+    return result

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table
 from silvapoint.fuel.conversions import Conversions
+from silvapoint.fuel.files import FILES
 from silvapoint.io import Cloud
-from silvapoint.jobs import provenance
-from silvapoint.jobs.results import protect_folder
 from silvapoint.labels import Fuel
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import TOOLS, Parameter, tool
@@ -21,6 +21,7 @@ from silvapoint.tools.inputs import (
     Device,
     HeightUnits,
     Memory,
+    Overwrite,
     PathLike,
     Scheduler,
     Units,
@@ -29,12 +30,11 @@ from silvapoint.tools.inputs import (
 )
 from silvapoint.tools.scans import (
     LabelField,
+    Measurement,
     PointFormat,
     ResultFolder,
-    each_scan,
-    results_of,
+    common_files,
     scan_reader,
-    the_scan,
 )
 
 if TYPE_CHECKING:
@@ -42,21 +42,11 @@ if TYPE_CHECKING:
     from silvapoint.fuel.metrics import Metrics
     from silvapoint.tools.scan_reading import Scan, ScanReader
 
-FILES = ("plot.csv", "fuels.csv", "profile.csv", "voxels.nc", "report.html", "points.*")
-FOLDERS = (
-    "rasters/*.tif",
-    "rasters/*.qml",
-    "quicfire/trees*.dat",
-    "quicfire/topo.dat",
-    "quicfire/grid.txt",
-    "fds/*.bdf",
-    "fds/fuels.fds",
-)
 FARTHEST_SCANNER = 100.0  # metres from the plot
 
 
 @dataclass(frozen=True)
-class PlotFuels:
+class PlotFuels(messages.Result):
     """The fuel of one plot.
 
     Attributes
@@ -71,25 +61,22 @@ class PlotFuels:
 
     fuel_class: np.ndarray
     metrics: "Metrics"
-    notes: list[str]
     folder: Path | None
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         from silvapoint.fuel.report import tables_shown
 
-        lines = [f"Warning: {note}" for note in self.notes] + [f"Wrote {self.folder}"] * bool(
-            self.folder
-        )
-        return "\n\n".join(map(str, [*tables_shown(self.metrics), "\n".join(lines)]))
+        wrote = [f"Wrote {self.folder}"] if self.folder else []
+        return "\n\n".join(map(str, [*tables_shown(self.metrics), *wrote]))
 
 
 @dataclass(frozen=True)
-class ScansOfFuel:
+class ScansOfFuel(messages.Result):
     """The columns of plot.csv for each file."""
 
     plots: dict[Path, dict[str, np.ndarray]]
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         return "\n".join(
             f"{file}: canopy base height {own['canopy_base_height_m'][0]:.1f} m, bulk density "
             f"{own['canopy_bulk_density_kg_m3'][0]:.3f} kg/m³"
@@ -113,7 +100,7 @@ def _conversions_used(conversions: Conversions) -> Table:
 
 
 def _flux(
-    scan: "Scan", given: tuple[np.ndarray, np.ndarray] | None, lattice: "Lattice", notes: list[str]
+    scan: "Scan", given: tuple[np.ndarray, np.ndarray] | None, lattice: "Lattice"
 ) -> np.ndarray | None:
     """The beams per square metre in each voxel, if the scanner positions allow that."""
     from silvapoint.fuel.rays import Returns
@@ -141,7 +128,7 @@ def _flux(
         )
     flux = returns.flux(lattice)
     if flux is None:
-        notes.append(
+        messages.warn(
             "The scanner positions were not used, since the scans are tilted, cut away from their "
             "positions or thinned by a grid."
         )
@@ -149,7 +136,7 @@ def _flux(
 
 
 @dataclass(frozen=True)
-class _Job:
+class _FuelSurvey:
     reader: "ScanReader"
     cell_size: float
     layer_height: float
@@ -162,26 +149,22 @@ class _Job:
             return [self.scanners / f"{file.stem}_scanners.csv"]
         return [self.scanners] if self.scanners else []
 
-    def run(self, source: Path | Cloud, folder: Path | None, progress: Progress) -> PlotFuels:
+    def run(
+        self, source: Path | Cloud, job: jobs.Job, folder: Path | None, progress: Progress
+    ) -> PlotFuels:
         from silvapoint.fuel.scanners import read_scanners
 
         file = source if isinstance(source, Path) else None
         tables = self.scanner_tables(file)
         given = read_scanners(tables[0]) if tables else None
-        if folder:
-            protect_folder(folder, FILES + FOLDERS, filter(None, [file, *tables]))
-        with (
-            provenance.amended(scanners=tables),
-            self.reader.opened(source, folder, portion(progress, 0, 0.5)) as scan,
-        ):
-            result = self._measure(scan, given, folder, progress)
-        progress(1, "Done")
-        return result
+        with self.reader.opened(source, job, folder, portion(progress, 0, 0.5)) as scan:
+            return self._measure(scan, given, job, folder, progress)
 
     def _measure(
         self,
         scan: "Scan",
         given: tuple[np.ndarray, np.ndarray] | None,
+        job: jobs.Job,
         folder: Path | None,
         progress: Progress,
     ) -> PlotFuels:
@@ -192,21 +175,21 @@ class _Job:
         from silvapoint.trees.stems import find_stems
 
         progress(0.5, "Finding the stems")
-        thinned, stems, notes = scan.thinned, find_stems(scan.thinned), []
+        thinned, stems = scan.thinned, find_stems(scan.thinned)
         if thinned.height is None:
             thinned = on_stem_feet(thinned, stems)
-            notes.append(
+            messages.warn(
                 "There is no ground, so heights count from the feet of the stems, and the surface "
                 "fuel is unobserved."
             )
         lattice = lattice_of(thinned, self.cell_size, self.layer_height)
         classes = classify(thinned, stems, portion(progress, 0.55, 0.75))
         progress(0.75, "Measuring the fuel")
-        flux = _flux(scan, given, lattice, notes)
+        flux = _flux(scan, given, lattice)
         loads = find_loads(thinned, *scan.tally(), classes, lattice, flux, self.conversions)
         metrics = measure_fuel(thinned, classes.fuel, loads, self.conversions)
         if not self.conversions.litter_load:
-            notes.append(
+            messages.warn(
                 "Lidar cannot weigh litter. Set 'litter_load' before running a fire model."
             )
         if folder:
@@ -214,14 +197,16 @@ class _Job:
             from silvapoint.fuel.report import render_report
 
             progress(0.85, "Writing")
-            shown = (metrics, _conversions_used(self.conversions), notes, flux is not None)
+            shown = (metrics, _conversions_used(self.conversions), flux is not None)
             page = render_report(scan.source.name, thinned, classes.fuel, loads.voxel >= 0, *shown)
-            with results_of(folder, metrics.plot_row(), scan.work) as scratch:
-                place = (thinned.origin, scan.scale, scan.source.sample.frame.wkt)
-                write_fuel(scratch, loads, metrics, self.conversions, *place)
-                (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
-                scan.write(scratch, "fuel_class", classes.fuel, Fuel.UNUSABLE)
-        return PlotFuels(scan.per_point(classes.fuel, Fuel.UNUSABLE), metrics, notes, folder)
+            new, place = (
+                job.path(folder),
+                (thinned.origin, scan.scale, scan.source.sample.frame.wkt),
+            )
+            write_fuel(new, loads, metrics, self.conversions, *place)
+            (new / "report.html").write_text(page, encoding="utf-8", errors="replace")
+            scan.write(new, "fuel_class", classes.fuel, Fuel.UNUSABLE)
+        return PlotFuels(scan.per_point(classes.fuel, Fuel.UNUSABLE), metrics, folder)
 
 
 def _number(
@@ -362,6 +347,7 @@ def fuels(
     adjacent: Adjacent = True,
     memory: Memory = 3.0,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> PlotFuels | ScansOfFuel:
     """Give each point of a plot its fuel class, measure the canopy and surface fuel, and write
@@ -375,18 +361,19 @@ def fuels(
     if table and several(inputs) and not table.is_dir():
         raise SilvapointError("For several scans, give 'scanners' a folder of NAME_scanners.csv.")
     with scan_reader(arguments) as reader:
-        job = _Job(reader, cell_size, layer_height, table, conversions)
-        if not several(inputs):
-            return job.run(the_scan(inputs), None if output is None else Path(output), progress)
-        plots = each_scan(
-            inputs,
-            output,
-            "plots.csv",
-            lambda *own: job.run(*own).metrics.plot_row(),
-            progress,
+        survey = _FuelSurvey(reader, cell_size, layer_height, table, conversions)
+        measurement = Measurement(
+            (*FILES, *common_files(point_format)),
+            survey.run,
+            lambda result: result.metrics.plot_row(),
             lambda file: {
-                "scanners": job.scanner_tables(file),
+                "scanners": survey.scanner_tables(file),
                 "neighbours": reader.borders.neighbours(file),
             },
         )
-    return ScansOfFuel(plots)
+        if not several(inputs):
+            return measurement.of_one(inputs, output, progress)
+        batch = measurement.of_each(inputs, output, "plots.csv", progress)
+    result = ScansOfFuel(batch.results)
+    batch.require_complete(result)
+    return result

@@ -1,6 +1,7 @@
 """What several tools accept: point clouds, models, reports and common options."""
 
 import os
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io import READABLE, Cloud
 from silvapoint.io.files import expand
 from silvapoint.io.units import METRES_PER
+from silvapoint.jobs import OutputFile
 from silvapoint.tools.declaration import Codes, Parameter
 
 if TYPE_CHECKING:
@@ -96,6 +98,15 @@ Scheduler = Annotated[
         advanced=True,
     ),
 ]
+Overwrite = Annotated[
+    bool,
+    Parameter(
+        "switch",
+        "Overwrite",
+        "Also replace files in the way that were edited, or that this tool did not make.",
+        advanced=True,
+    ),
+]
 
 
 def given_paths(clouds: Clouds) -> list[Path]:
@@ -126,6 +137,11 @@ def in_memory(clouds: Clouds) -> Cloud:
     return clouds if isinstance(clouds, Cloud) else as_cloud(np.asarray(clouds))
 
 
+def key_of(cloud: Path | Cloud) -> str | None:
+    """What keeps the work on points in memory, which have no checksum, from being reused."""
+    return None if isinstance(cloud, Path) else uuid.uuid4().hex
+
+
 @contextmanager
 def predicting(
     model: PathLike, device: str, memory: float, scheduler: str | None
@@ -141,15 +157,23 @@ def predicting(
         yield Predictor(loaded, device, tile_voxels=most_voxels(memory), workers=workers)
 
 
-def report_paths(output: Path) -> list[Path]:
-    """The page and its figures."""
-    if output.is_dir() or not output.suffix:
-        output = output / "evaluation.html"
-    if output.suffix.lower() not in (".html", ".json"):
-        raise SilvapointError(f"The report's name must end in .html, not {output.suffix}.")
-    return [output.with_suffix(".html"), output.with_suffix(".json")]
+def report_files(output: Path, named: bool = True) -> list[OutputFile]:
+    """The page and its figures. Only one that is ``output`` itself counts as ``named``."""
+    path = output / "evaluation.html" if output.is_dir() or not output.suffix else output
+    if path.suffix.lower() not in (".html", ".json"):
+        raise SilvapointError(f"The report's name must end in .html, not {path.suffix}.")
+    files = (
+        path if path.suffix.lower() == suffix else path.with_suffix(suffix)
+        for suffix in (".html", ".json")
+    )
+    return [OutputFile(file, named and file == output) for file in files]
 
 
-def model_and_report(output: PathLike, report: PathLike | None) -> list[Path]:
+def model_and_report(output: PathLike, report: PathLike | None) -> list[OutputFile]:
     model = Path(output)
-    return [model, *report_paths(Path(report or model.with_name(model.stem + ".html")))]
+    page = Path(report or model.with_name(model.stem + ".html"))
+    return [OutputFile(model, recorded=False), *report_files(page, named=bool(report))]
+
+
+def paths_of(outputs: Sequence[OutputFile]) -> list[Path]:
+    return [output.path for output in outputs]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.progress import Progress, portion
 from silvapoint.terrain.boxes import beyond
@@ -23,7 +24,11 @@ class Neighbours:
     def _read_edge(self, file: Path) -> tuple[np.ndarray, np.ndarray]:
         """The cells of ``file`` near its edge: (M, 3) metres on the map, and components (M,)."""
         try:
-            with self._reader.opened(file, None, self._progress) as scan:
+            with (
+                messages.collected(pass_on=False),
+                jobs.claim([]) as job,
+                self._reader.opened(file, job, None, self._progress) as scan,
+            ):
                 xyz, component = scan.thinned.xyz + scan.thinned.origin, scan.thinned.component
         except SilvapointError:  # its own turn will say what is wrong
             return np.empty((0, 3)), np.empty(0, np.int8)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud
-from silvapoint.jobs.results import protect_folder
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
@@ -17,6 +17,7 @@ from silvapoint.tools.inputs import (
     Device,
     HeightUnits,
     Memory,
+    Overwrite,
     PathLike,
     Scheduler,
     Units,
@@ -25,12 +26,11 @@ from silvapoint.tools.inputs import (
 )
 from silvapoint.tools.scans import (
     LabelField,
+    Measurement,
     PointFormat,
     ResultFolder,
-    each_scan,
-    results_of,
+    common_files,
     scan_reader,
-    the_scan,
 )
 
 if TYPE_CHECKING:
@@ -40,10 +40,20 @@ if TYPE_CHECKING:
     from silvapoint.trees.tables import Columns
 
 MOST_PRINTED = 12
+FILES = (
+    "trees.csv",
+    "plot.csv",
+    "taper.csv",
+    "trees.gpkg",
+    "crowns.gpkg",
+    "cylinders/tree_*[0-9].txt",
+    "cylinders/tree_*[0-9].csv",
+    "meshes/tree_*[0-9].ply",
+)
 
 
 @dataclass(frozen=True)
-class TreeVolumes:
+class TreeVolumes(messages.Result):
     """The trees of one scan.
 
     Attributes
@@ -62,29 +72,30 @@ class TreeVolumes:
     plot: dict[str, float]
     cylinders: dict[int, "Columns"]
     tree_id: np.ndarray
-    notes: list[str]
     folder: Path | None
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         from silvapoint.trees.report import errors_shown, plot_shown, trees_shown
 
-        listed = [trees_shown(self.trees)] * (len(self.trees["tree_id"]) <= MOST_PRINTED)
-        totals = [plot_shown(self.plot)] * (len(self.cylinders) > 1 or not listed)
-        lines = [f"Warning: {note}" for note in self.notes] + [f"Wrote {self.folder}"] * bool(
-            self.folder
-        )
-        return "\n\n".join(
-            map(str, [*listed, *totals, *errors_shown(self.trees), "\n".join(lines)])
-        )
+        parts: list[object] = []
+        few = len(self.trees["tree_id"]) <= MOST_PRINTED
+        if few:
+            parts.append(trees_shown(self.trees))
+        if len(self.cylinders) > 1 or not few:
+            parts.append(plot_shown(self.plot))
+        parts += errors_shown(self.trees)
+        if self.folder:
+            parts.append(f"Wrote {self.folder}")
+        return "\n\n".join(map(str, parts))
 
 
 @dataclass(frozen=True)
-class ScansOfTrees:
+class ScansOfTrees(messages.Result):
     """The columns of trees.csv for each file."""
 
     trees: dict[Path, "Columns"]
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         return "\n".join(
             f"{file}: {np.sum(own['status'] == 'ok')} trees, {np.nansum(own['volume_m3']):.3f} m³"
             for file, own in self.trees.items()
@@ -104,21 +115,20 @@ def _given_trees(scan: "Scan", field: str) -> np.ndarray:
     return given[:-1]
 
 
-def _notes(trees: "Columns", has_ground: bool) -> list[str]:
-    failed, notes = trees["tree_id"][trees["status"] != "ok"], []
+def _warn_of_gaps(trees: "Columns", has_ground: bool) -> None:
+    failed = trees["tree_id"][trees["status"] != "ok"]
     if len(failed):
         listed = ", ".join(map(str, failed[:20])) + ", ..." * (len(failed) > 20)
-        notes.append(f"These trees were not modelled, and the totals lack them: {listed}.")
+        messages.warn(f"These trees were not modelled, and the totals lack them: {listed}.")
     if not has_ground and len(trees["tree_id"]) > 1:
-        notes.append("There is no ground, so heights count from each stem's lowest point.")
+        messages.warn("There is no ground, so heights count from each stem's lowest point.")
     measured = [values for name, values in trees.items() if name.startswith("measured_")]
     if measured and np.isnan(measured).all():
-        notes.append("No measured tree matches one of these by tree_id, or within 1 m of x and y.")
-    return notes
+        messages.warn("No measured tree matches one of these by tree_id, or within 1 m of x and y.")
 
 
 @dataclass(frozen=True)
-class _Job:
+class _TreeSurvey:
     reader: "ScanReader"
     neighbours: "Neighbours"
     least_dbh: float
@@ -129,28 +139,27 @@ class _Job:
     plot_area: float | None
     measured: Path | None
 
-    def run(self, source: Path | Cloud, folder: Path | None, progress: Progress) -> TreeVolumes:
+    def run(
+        self, source: Path | Cloud, job: jobs.Job, folder: Path | None, progress: Progress
+    ) -> TreeVolumes:
         from silvapoint.trees import harvest, tables
 
         file = source if isinstance(source, Path) else None
         limit = tables.limit_column(self.diameter_limit)
         measured = harvest.read_measured(self.measured, limit) if self.measured else None
-        if folder:
-            protect_folder(folder, [*tables.FILES, "points.*"], filter(None, [file, self.measured]))
         surroundings = None
         if file and not self.tree_field and self.reader.borders.neighbours(file):
             surroundings = self.neighbours.round(file, portion(progress, 0, 0.3))
             progress = portion(progress, 0.3, 1)
-        with self.reader.opened(source, folder, portion(progress, 0, 0.4)) as scan:
-            result = self._measure(scan, surroundings, measured, folder, progress)
-        progress(1, "Done")
-        return result
+        with self.reader.opened(source, job, folder, portion(progress, 0, 0.4)) as scan:
+            return self._measure(scan, surroundings, measured, job, folder, progress)
 
     def _measure(
         self,
         scan: "Scan",
         surroundings: "Surroundings | None",
         measured: "Columns | None",
+        job: jobs.Job,
         folder: Path | None,
         progress: Progress,
     ) -> TreeVolumes:
@@ -171,22 +180,20 @@ class _Job:
         if measured:
             trees |= harvest.beside(trees, measured, scan.scale)
         plot = tables.plot_figures(inventory, trees, self.plot_area)
-        notes = _notes(trees, inventory.scan.height is not None)
+        _warn_of_gaps(trees, inventory.scan.height is not None)
         tree_id = inventory.tree_ids()[: len(scan.thinned)]
         if folder:
             from silvapoint.trees.export import write_inventory
             from silvapoint.trees.report import render_report
 
             progress(0.75, "Writing")
-            with results_of(folder, trees, scan.work) as scratch:
-                write_inventory(
-                    scratch, inventory, trees, plot, scan.scale, scan.source.sample.frame.wkt
-                )
-                page = render_report(scan.source.name, inventory, trees, plot, notes)
-                (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
-                scan.write(scratch, "tree_id", tree_id, 0)
+            new = job.path(folder)
+            write_inventory(new, inventory, trees, plot, scan.scale, scan.source.sample.frame.wkt)
+            page = render_report(scan.source.name, inventory, trees, plot)
+            (new / "report.html").write_text(page, encoding="utf-8", errors="replace")
+            scan.write(new, "tree_id", tree_id, 0)
         cylinders = tables.cylinder_tables(inventory)
-        return TreeVolumes(trees, plot, cylinders, scan.per_point(tree_id, 0), notes, folder)
+        return TreeVolumes(trees, plot, cylinders, scan.per_point(tree_id, 0), folder)
 
 
 @tool("Measure trees and their volumes")
@@ -267,6 +274,7 @@ def qsm(
     adjacent: Adjacent = True,
     memory: Memory = 3.0,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> TreeVolumes | ScansOfTrees:
     """Find the trees of a terrestrial scan, model each as cylinders, and report its height, DBH and
@@ -281,7 +289,7 @@ def qsm(
     if table and several(inputs):
         raise SilvapointError("'measured' describes one scan. Run the scans one by one.")
     with scan_reader(arguments, all_wood) as reader:
-        job = _Job(
+        survey = _TreeSurvey(
             reader,
             Neighbours(reader),
             least_dbh,
@@ -292,14 +300,15 @@ def qsm(
             plot_area,
             table,
         )
-        if not several(inputs):
-            return job.run(the_scan(inputs), None if output is None else Path(output), progress)
-        trees = each_scan(
-            inputs,
-            output,
-            "trees.csv",
-            lambda *own: job.run(*own).trees,
-            progress,
+        measurement = Measurement(
+            (*FILES, *common_files(point_format)),
+            survey.run,
+            lambda result: result.trees,
             lambda file: {"neighbours": reader.borders.neighbours(file)},
         )
-    return ScansOfTrees(trees)
+        if not several(inputs):
+            return measurement.of_one(inputs, output, progress)
+        batch = measurement.of_each(inputs, output, "trees.csv", progress)
+    result = ScansOfTrees(batch.results)
+    batch.require_complete(result)
+    return result

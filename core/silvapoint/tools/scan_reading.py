@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud, check_writable
 from silvapoint.io.files import errors_prefixed_with
@@ -16,7 +17,6 @@ from silvapoint.io.source import PIECE, Source
 from silvapoint.io.units import metres_per_unit
 from silvapoint.jobs import provenance
 from silvapoint.jobs.resources import require_space
-from silvapoint.jobs.resuming import work_folder
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion
 from silvapoint.trees.thinning import Thinned, thin, with_heights
@@ -56,7 +56,7 @@ class Scan:
     points_name: str
     segmented: bool  # here, so that its labels are new fields
     lookup: Lookup
-    work: Path | None = None
+    spare_disk: Path | None = None  # for the results of a scan that is too large for memory
 
     def pieces(self) -> Iterator[tuple[Cloud, np.ndarray]]:
         """The labelled cloud piece by piece, with the cell (N,) of each point or -1."""
@@ -68,9 +68,9 @@ class Scan:
     def per_point(self, values: np.ndarray, otherwise: int) -> np.ndarray:
         """``values`` (M,) of the cells, for the points; ``otherwise`` for those without a cell."""
         values, count = np.append(values, values.dtype.type(otherwise)), self.source.count
-        if self.work is None:
+        if self.spare_disk is None:
             return values[self.lookup((0, count))["cell"]]
-        with Shelf(values.dtype, near=self.work.parent) as shelf:
+        with Shelf(values.dtype, near=self.spare_disk) as shelf:
             for found in self._found():
                 shelf.append(values[found["cell"]])
             return shelf.as_array()
@@ -81,7 +81,7 @@ class Scan:
         return ((cell, cloud.get("wood_prob")) for cloud, cell in self.pieces())
 
     def _found(self) -> Iterator[Mapping[str, np.ndarray] | np.ndarray]:
-        step, count = PIECE if self.work else self.source.count, self.source.count
+        step, count = PIECE if self.spare_disk else self.source.count, self.source.count
         return (self.lookup((first, min(first + step, count))) for first in range(0, count, step))
 
     def tally(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +100,7 @@ class Scan:
         """The labelled cloud with one more ``field``, given as for ``per_point``."""
         values = np.append(values, values.dtype.type(otherwise))
         clouds = (with_results(cloud, {field: values[cell]}) for cloud, cell in self.pieces())
-        write_pieces(folder / self.points_name, clouds, made=provenance.as_text())
+        write_pieces(folder / self.points_name, clouds, provenance.as_text())
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,7 @@ class ScanReader:
     point_format: str
     memory: float  # GiB
     borders: Borders
+    chosen_model: bool  # the user gave a model other than the default
 
     def _points_name(self, cloud: Cloud) -> str:
         """LAS cannot hold a point without a position, and none is ever dropped."""
@@ -122,12 +123,15 @@ class ScanReader:
         field: str | None,
         context: Portion | None,
         scale: np.ndarray,
+        job: jobs.Job,
         progress: Progress,
     ) -> tuple[np.ndarray, np.ndarray, Lookup]:
         if field:
             found = {"component": self.labeller.given(cloud, field)}
         else:
-            labels = self.labeller.label(cloud, portion(progress, 0.1, 0.9), context)
+            labels = job.remembered(
+                "labels", lambda: self.labeller.label(cloud, portion(progress, 0.1, 0.9), context)
+            )
             found = {"component": labels.component, "wood_prob": labels.wood_prob}
         progress(0.9, "Thinning")
         xyz = cloud.xyz if (scale == 1).all() else cloud.xyz * scale
@@ -185,9 +189,19 @@ class ScanReader:
             lambda rows: in_order.gather([rows]),
         )
 
+    def _say_model_is_unused(self, field: str | None) -> None:
+        provenance.mark_unused("model")
+        if self.chosen_model and field:
+            messages.warn(
+                f"The model was not used, because the scan has labels in '{field}'. To label it "
+                "anew, set 'label_field' to nothing."
+            )
+        elif self.chosen_model:
+            messages.warn("The model was not used, because all points are taken as wood.")
+
     @contextmanager
     def opened(
-        self, cloud: Path | Cloud, folder: Path | None, progress: Progress
+        self, cloud: Path | Cloud, job: jobs.Job, folder: Path | None, progress: Progress
     ) -> Iterator[Scan]:
         """The scan, whose file any error within the block names. Its results go to ``folder``."""
         progress(0, "Reading")
@@ -196,20 +210,24 @@ class ScanReader:
         sample, field, name = source.sample, self.label_field, self._points_name(source.sample)
         if not field or (field == "component" and sample.get(field) is None):
             field = None
+        if field or self.labeller.settings.predictor is None:
+            self._say_model_is_unused(field)
         with errors_prefixed_with(source.path), ExitStack() as files:
             if folder:
                 check_writable(Path(name), sample)
                 require_space(folder, source.output_size(Path(name).suffix))
             scale = metres_per_unit(sample.xyz, sample.frame, *self.labeller.units)
-            work = files.enter_context(work_folder(folder)) if source.count > most else None
+            streamed = source.count > most
             context = self.borders.context(source.path) if source.path and not field else None
             centroids, kinds, lookup = (
-                self._streamed(source, field, context, work, files, progress)
-                if work
-                else self._in_memory(sample, field, context, scale, progress)
+                self._streamed(source, field, context, job.steps, files, progress)
+                if streamed
+                else self._in_memory(sample, field, context, scale, job, progress)
             )
             if not len(kinds):
                 raise SilvapointError(f"None of its {source.count:,} points can be used.")
-            yield Scan(
-                source, scale, with_heights(centroids, kinds), name, field is None, lookup, work
+            thinned, spare_disk = (
+                with_heights(centroids, kinds),
+                job.spare_disk if streamed else None,
             )
+            yield Scan(source, scale, thinned, name, field is None, lookup, spare_disk)

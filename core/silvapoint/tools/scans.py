@@ -2,31 +2,34 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 
 import numpy as np
 
+from silvapoint import jobs
 from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, Cloud
 from silvapoint.jobs import provenance
-from silvapoint.jobs.batches import each_file, stem_of
-from silvapoint.jobs.results import finished_result, protect_folder, results_folder
+from silvapoint.jobs.batches import Batch, each_file, stem_of
 from silvapoint.progress import Progress
 from silvapoint.tools.declaration import Parameter
-from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, predicting
+from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, key_of, predicting
 
 if TYPE_CHECKING:
     from silvapoint.tools.scan_reading import ScanReader
 
 Columns = dict[str, np.ndarray]
+Result = TypeVar("Result")
 ResultFolder = Annotated[
     PathLike | None,
     Parameter(
         "output",
         "Output folder",
-        "Earlier results in it are replaced. Several scans each get a folder inside it.",
+        "This tool's earlier results in it are replaced, unless edited. Several scans each get a "
+        "folder inside it.",
         suffix="/",
         command_required=True,
     ),
@@ -69,71 +72,109 @@ def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterato
         borders = Borders(
             cloud_files(arguments["inputs"]) if arguments["adjacent"] else [], labeller
         )
-        yield ScanReader(labeller, field, arguments["point_format"], arguments["memory"], borders)
+        chosen_model = str(arguments["model"]) != "default"
+        yield ScanReader(
+            labeller, field, arguments["point_format"], arguments["memory"], borders, chosen_model
+        )
 
 
-def results_of(folder: Path, table: Columns, work: Path | None) -> AbstractContextManager[Path]:
-    """``results_folder``, noting the ``table`` for a later run that skips this scan."""
-    return results_folder(
-        folder,
-        {name: [v if v == v else None for v in own.tolist()] for name, own in table.items()},
-        work,
-    )
+@dataclass(frozen=True)
+class Measurement(Generic[Result]):
+    """A tool that turns a scan into a folder of results.
 
-
-def the_scan(inputs: Clouds) -> Path | Cloud:
-    files = cloud_files(inputs)
-    return files[0] if files else in_memory(inputs)
-
-
-def each_scan(
-    inputs: Clouds,
-    output: PathLike | None,
-    summary: str,
-    run: Callable[[Path | Cloud, Path | None, Progress], Columns],
-    progress: Progress,
-    beside: Callable[[Path], dict[str, list[Path]]],
-) -> dict[Path, Columns]:
-    """``run`` on each of several scans, with a folder of its own inside ``output``.
-
-    The tables that it returns are joined in the file ``summary``, also if some scans fail.
-    A scan is skipped if the same call has finished it; ``beside`` gives its other input files.
+    Attributes
+    ----------
+    patterns
+        Of the files that ``measure`` writes.
+    measure
+        Takes the scan, its job, its output folder and the progress.
+    table_of
+        The rows that a result adds to the table of several scans.
+    other_inputs
+        The further files that a scan's result rests on, by parameter.
     """
-    files, folder = cloud_files(inputs), None if output is None else Path(output)
-    stems = Counter(stem_of(file).lower() for file in files)
-    if twice := [file for file in files if stems[stem_of(file).lower()] > 1]:
-        raise SilvapointError(f"{twice[0]} and {twice[1]} would share a folder. Rename one.")
-    if folder:
-        protect_folder(folder, [summary], files)
-    tables: dict[Path, Columns] = {}
 
-    def one(number: int, share: Progress) -> None:
-        file = files[number]
-        own = folder and folder / stem_of(file)
-        with provenance.amended(inputs=[file], **beside(file)):
-            if own and (earlier := finished_result(own)):
-                tables[file] = {
-                    name: np.array([np.nan if v is None else v for v in values])
-                    for name, values in earlier.items()
-                }
-            else:
-                tables[file] = run(file, own, share)
+    patterns: tuple[str, ...]
+    measure: Callable[[Path | Cloud, jobs.Job, Path | None, Progress], Result]
+    table_of: Callable[[Result], Columns]
+    other_inputs: Callable[[Path], dict[str, list[Path]]]
 
-    try:
-        each_file(files, one, progress)
-    finally:
-        if folder and tables:
-            _write_joined(folder / summary, tables)
-    return tables
+    def _outputs(self, folder: Path | None) -> list[jobs.OutputFolder]:
+        return [jobs.OutputFolder(folder, self.patterns)] if folder else []
+
+    def _run(self, scan: Path | Cloud, folder: Path | None, progress: Progress) -> Result:
+        def work(job: jobs.Job) -> Result:
+            result = self.measure(scan, job, folder, progress)
+            job.result = _as_json(self.table_of(result))
+            return result
+
+        result = jobs.run(self._outputs(folder), work, key=key_of(scan))
+        progress(1, "Done")
+        return result
+
+    def _narrowed(self, file: Path) -> AbstractContextManager[None]:
+        return provenance.narrowed(inputs=[file], **self.other_inputs(file))
+
+    def of_one(self, inputs: Clouds, output: PathLike | None, progress: Progress) -> Result:
+        files, folder = cloud_files(inputs), None if output is None else Path(output)
+        with self._narrowed(files[0]) if files else nullcontext():
+            return self._run(files[0] if files else in_memory(inputs), folder, progress)
+
+    def of_each(
+        self, inputs: Clouds, output: PathLike | None, summary: str, progress: Progress
+    ) -> Batch[Columns]:
+        """Measure several scans, each into a folder of its own inside ``output``.
+
+        Their tables are joined in the file ``summary``, also if some scans fail. A scan is skipped
+        if the same call has finished it, and its results are unchanged.
+        """
+        files, root = cloud_files(inputs), None if output is None else Path(output)
+        stems = Counter(stem_of(file).lower() for file in files)
+        if twice := [file for file in files if stems[stem_of(file).lower()] > 1]:
+            raise SilvapointError(f"{twice[0]} and {twice[1]} would share a folder. Rename one.")
+        folders = {file: root and root / stem_of(file) for file in files}
+
+        def table_of_file(file: Path, share: Progress) -> Columns:
+            with self._narrowed(file):
+                if root and (earlier := jobs.finished_record(self._outputs(folders[file]))):
+                    return _from_json(earlier["result"])
+                return self.table_of(self._run(file, folders[file], share))
+
+        with jobs.claim([jobs.OutputFolder(root, (summary,))] if root else [], files) as job:
+            jobs.check([output for file in files for output in self._outputs(folders[file])], files)
+            batch = each_file(files, table_of_file, progress)
+            if root and batch.results:
+                _write_joined(job.path(root) / summary, batch.results)
+                job.missing = [file.name for file in batch.failures]
+                job.put_in_place(job.finish())
+        return batch
+
+
+def common_files(point_format: str) -> tuple[str, ...]:
+    """What every measurement writes. A cloud that LAS cannot hold is written as PLY."""
+    fallback = ("points.ply",) if point_format in ("las", "laz") else ()
+    return ("report.html", f"points.{point_format}", *fallback)
+
+
+def _as_json(table: Columns) -> dict[str, list[Any]]:
+    return {
+        name: [None if cell != cell else cell for cell in column.tolist()]
+        for name, column in table.items()
+    }
+
+
+def _from_json(table: dict[str, list[Any]]) -> Columns:
+    return {
+        name: np.array([np.nan if cell is None else cell for cell in column])
+        for name, column in table.items()
+    }
 
 
 def _write_joined(path: Path, tables: dict[Path, Columns]) -> None:
     from silvapoint.io.table_writer import write_table
 
     rows = list(tables.values())
-    files = np.repeat(
-        [file.name for file in tables], [len(next(iter(own.values()))) for own in rows]
-    )
-    joined = {name: np.concatenate([own[name] for own in rows]) for name in rows[0]}
-    with results_folder(path.parent) as scratch:
-        write_table(scratch / path.name, {"file": files, **joined})
+    counts = [len(next(iter(table.values()))) for table in rows]
+    files = np.repeat([file.name for file in tables], counts)
+    joined = {name: np.concatenate([table[name] for table in rows]) for name in rows[0]}
+    write_table(path, {"file": files, **joined})

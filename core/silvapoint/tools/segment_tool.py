@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, check_writable
-from silvapoint.io.files import protect_inputs
 from silvapoint.jobs import provenance
 from silvapoint.jobs.batches import each_file, stem_of
 from silvapoint.progress import Progress, silent
@@ -20,29 +20,31 @@ from silvapoint.tools.inputs import (
     Device,
     HeightUnits,
     Memory,
+    Overwrite,
     PathLike,
     Scheduler,
     Units,
     WoodLeafModel,
     cloud_files,
     in_memory,
+    key_of,
     predicting,
     several,
 )
 
 if TYPE_CHECKING:
-    from silvapoint.woodleaf.job import Job
     from silvapoint.woodleaf.segmentation import Segmentation
+    from silvapoint.woodleaf.segmenter import Segmenter
 
 
 @dataclass(frozen=True)
-class SegmentedFiles:
+class SegmentedFiles(messages.Result):
     """Points per component for each file written."""
 
     counts: dict[Path, dict[str, int]]
     summaries: list[str]
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         return "\n".join(self.summaries)
 
 
@@ -59,38 +61,54 @@ def _outputs_in(folder: Path, files: list[Path], file_format: str) -> list[Path]
     return list(outputs.values())
 
 
+def _declared(output: Path | None, copy: Path | None, named: bool) -> list[jobs.OutputFile]:
+    from silvapoint.woodleaf.segmenter import style_of
+
+    files = [jobs.OutputFile(path, named) for path in (output, copy) if path]
+    if copy:
+        files.append(jobs.OutputFile(style_of(copy), named=False))
+    return files
+
+
 def _run_files(
-    job: "Job",
+    segmenter: "Segmenter",
     files: list[Path],
     outputs: list[Path],
     copies: Sequence[Path | None],
     adjacent: bool,
     progress: Progress,
 ) -> SegmentedFiles:
-    """A file is skipped if its output says that the same call made it."""
-    from silvapoint.io.formats import record_of
+    """A file is skipped if the same call made its outputs, and they are unchanged."""
     from silvapoint.woodleaf.borders import Borders
 
-    borders = Borders(files if adjacent else [], job.labeller)
+    paths = dict(zip(files, zip(outputs, copies, strict=True), strict=True))
+    declared = {file: _declared(*paths[file], named=False) for file in files}
+    jobs.check([output for file in files for output in declared[file]], files)
+    borders = Borders(files if adjacent else [], segmenter.labeller)
 
-    def run(number: int, share: Progress) -> tuple[dict[str, int], str]:
-        file, output, copy = files[number], outputs[number], copies[number]
-        with provenance.amended(inputs=[file], neighbours=borders.neighbours(file)):
-            earlier = record_of(output)
-            if provenance.is_same_job(earlier) and (
-                not copy or provenance.is_same_job(record_of(copy))
-            ):
+    def run(file: Path, share: Progress) -> tuple[dict[str, int], str]:
+        output, copy = paths[file]
+        with provenance.narrowed(inputs=[file], neighbours=borders.neighbours(file)):
+            if earlier := jobs.finished_record(declared[file]):
                 found = earlier["result"]
                 return found["counts"], f"{output}: {found['summary']} It was finished already."
-            result = job.run(file, output, copy, share, borders.context(file))
-        return result.counts(), f"{output}: {result}"
+            result = jobs.run(
+                declared[file],
+                lambda job: segmenter.run(file, job, output, copy, share, borders.context(file)),
+            )
+        return result.counts(), f"{output}: {result.summary()}"
 
-    counts, summaries = zip(*each_file(files, run, progress), strict=True)
-    return SegmentedFiles(dict(zip(outputs, counts, strict=True)), list(summaries))
+    batch = each_file(files, run, progress)
+    result = SegmentedFiles(
+        {paths[file][0]: counts for file, (counts, _) in batch.results.items()},
+        [summary for _, summary in batch.results.values()],
+    )
+    batch.require_complete(result)
+    return result
 
 
 def _run(
-    job: "Job",
+    segmenter: "Segmenter",
     inputs: Clouds,
     target: Path | None,
     copy: Path | None,
@@ -103,17 +121,21 @@ def _run(
         if target is None:
             raise SilvapointError("Several inputs need a folder as the output.")
         outputs = _outputs_in(target, files, output_format)
-        copies = _outputs_in(copy, files, "copc.laz") if copy else []
-        protect_inputs(files, outputs + copies)
-        return _run_files(job, files, outputs, copies or [None] * len(files), adjacent, progress)
-    if target:
-        if files and (target.is_dir() or not target.suffix):
-            [target] = _outputs_in(target, files, output_format)
-        check_writable(target)
+        copies = _outputs_in(copy, files, "copc.laz") if copy else [None] * len(files)
+        return _run_files(segmenter, files, outputs, copies, adjacent, progress)
     if copy and not copy.name.lower().endswith(".copc.laz"):
         raise SilvapointError(f"The display copy's name must end in .copc.laz, unlike {copy.name}.")
-    protect_inputs(files, filter(None, [target, copy]))
-    return job.run(files[0] if files else in_memory(inputs), target, copy, progress)
+    declared = _declared(None, copy, named=True)
+    if target:
+        in_folder = bool(files) and (target.is_dir() or not target.suffix)
+        if in_folder:
+            [target] = _outputs_in(target, files, output_format)
+        check_writable(target)
+        declared.insert(0, jobs.OutputFile(target, named=not in_folder))
+    cloud = files[0] if files else in_memory(inputs)
+    return jobs.run(
+        declared, lambda job: segmenter.run(cloud, job, target, copy, progress), key=key_of(cloud)
+    )
 
 
 @tool("Separate wood and leaves")
@@ -234,6 +256,7 @@ def segment(
     adjacent: Adjacent = True,
     memory: Memory = 3.0,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> "Segmentation | SegmentedFiles":
     """Label every point of a terrestrial or mobile scan. Adds the fields component (0 leaf,
@@ -242,10 +265,10 @@ def segment(
     ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives a ``Segmentation``;
     a folder or several files give ``SegmentedFiles``.
     """
-    from silvapoint.woodleaf.job import Job
     from silvapoint.woodleaf.labelling import Labeller
     from silvapoint.woodleaf.refinement import parse_steps
     from silvapoint.woodleaf.segmentation import Settings
+    from silvapoint.woodleaf.segmenter import Segmenter
 
     target, copy = (None if own is None else Path(own) for own in (output, display_copy))
     with predicting(model, device, memory, scheduler) as usual:
@@ -254,5 +277,7 @@ def segment(
         )
         settings = Settings(predictor, ground != "none", check_density, parse_steps(refine))
         labeller = Labeller(settings, ground == "auto", (units, z_units))
-        job = Job(labeller, add_height, classify_ground, field_prefix, memory)
-        return _run(job, inputs, target, copy, output_format, adjacent, progress)
+        segmenter = Segmenter(labeller, add_height, classify_ground, field_prefix, memory)
+        result = _run(segmenter, inputs, target, copy, output_format, adjacent, progress)
+    progress(1, "Done")
+    return result

@@ -1,15 +1,18 @@
 """Run one tool for a plugin: ``python -m silvapoint.tools.serve REQUEST.json``.
 
 The request is ``{"tool": NAME, "arguments": {...}}``. Each line printed is a JSON event:
-``progress`` with ``share`` and ``stage``, and finally ``result`` or ``error`` with ``text``.
+``progress`` with ``share`` and ``stage``, then any ``warning``, and finally ``result`` or
+``error``, each with ``text``.
 """
 
 import json
 import sys
 from pathlib import Path
 
-from silvapoint.errors import SilvapointError
+from silvapoint import messages
+from silvapoint.errors import describe, is_reported
 from silvapoint.tools import TOOLS
+from silvapoint.tools.deliver import deliver
 from silvapoint.tools.process import prepare_process
 
 
@@ -19,16 +22,23 @@ def _emit(event: str, **details: object) -> None:
 
 def serve(request: Path) -> int:
     call = json.loads(request.read_bytes())
-    try:
-        result = TOOLS[call["tool"]].run(
-            **call["arguments"],
-            progress=lambda share, stage: _emit("progress", share=share, stage=stage),
-        )
-    except SilvapointError as error:
-        _emit("error", text=str(error))
-        return 1
-    _emit("result", text=str(result))
-    return 0
+    run = deliver if call["tool"] == "deliver" else TOOLS[call["tool"]].run
+    with messages.collected(pass_on=False) as said:
+        try:
+            result = run(
+                **call["arguments"],
+                progress=lambda share, stage: _emit("progress", share=share, stage=stage),
+            )
+            notes = [message.text for message in said if not message.is_warning]
+            event, text = "result", "\n".join([result.summary(), *notes])
+        except BaseException as error:
+            if not is_reported(error):
+                raise
+            event, text = "error", describe(error)
+    for warning in messages.warnings_among(said):
+        _emit("warning", text=warning)
+    _emit(event, text=text)
+    return int(event == "error")
 
 
 if __name__ == "__main__":

@@ -1,19 +1,21 @@
 """The ``train`` and ``pretrain`` tools."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.comparison import recode
 from silvapoint.evaluation.groups import groups_of
 from silvapoint.io import read_cloud
-from silvapoint.io.files import atomic_write, errors_prefixed_with, protect_inputs
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.units import in_metres
+from silvapoint.jobs.ownership import Existing, require_overwrite
 from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
@@ -23,6 +25,7 @@ from silvapoint.tools.inputs import (
     Device,
     LeafCodes,
     ModelOutput,
+    Overwrite,
     PathLike,
     Report,
     Seed,
@@ -31,13 +34,14 @@ from silvapoint.tools.inputs import (
     cloud_files,
     given_paths,
     model_and_report,
+    paths_of,
 )
 from silvapoint.woodleaf.presets import PRESETS
 from silvapoint_models.architectures import NAMES, PRETRAINABLE, VOXEL_UNET
 
 if TYPE_CHECKING:
     from silvapoint.learning.model_file import Model
-    from silvapoint.learning.runs import Check, Run
+    from silvapoint.learning.runs import Check, Checkpoint, Run
     from silvapoint.woodleaf.lessons import Lesson
 
 FINE_TUNING = 0.15  # of the rate for training from scratch
@@ -71,16 +75,16 @@ BatchPoints = Annotated[
 
 
 @dataclass(frozen=True)
-class Trained:
+class Trained(messages.Result):
     """``chosen`` indexes the check whose model was saved; 0 is the starting model."""
 
     model: "Model"
     checks: Sequence["Check"]
     chosen: int
-    notes: list[str]
+    written: list[Path]
 
-    def __str__(self) -> str:
-        return "\n".join(self.notes)
+    def summary(self) -> str:
+        return "Wrote " + ", ".join(map(str, self.written))
 
 
 def _read_lessons(
@@ -90,20 +94,22 @@ def _read_lessons(
     teacher: "Model",
     units: str,
     progress: Progress,
+    airborne: bool = False,
 ) -> list["Lesson"]:
     from silvapoint.woodleaf.lessons import lesson_of
     from silvapoint.woodleaf.prediction import Predictor
     from silvapoint.woodleaf.segmentation import Settings
 
     lessons, unused = [], set()
+    settings = Settings(Predictor(teacher, votes=1), check_density=not airborne)
     for number, file in enumerate(files):
         progress(number / len(files), f"Reading {file.name}")
         cloud = read_cloud(file)
-        with errors_prefixed_with(file):
+        with errors_prefixed_with(file), messages.collected(about=file):
             values = cloud.require(field) if field else np.full(len(cloud), -1)
             wood, xyz = recode(values, codes), in_metres(cloud.xyz, cloud.frame, units)
             unused |= unused_codes(values, wood)
-            lessons.append(lesson_of(file.stem, xyz, wood, Settings(Predictor(teacher, votes=1))))
+            lessons.append(lesson_of(file.stem, xyz, wood, settings))
             if field and not (lessons[-1].example.wood >= 0).any():
                 raise SilvapointError(
                     f"No point above the ground has a wood or leaf code in '{field}'."
@@ -144,16 +150,40 @@ def _starting_model(architecture: str, start: str | None, seed: int) -> tuple["M
     return (with_new_head(model, seed), False) if model.encoder_only else (model, True)
 
 
-def _checkpoint(written: Sequence[Path]) -> Path:
-    return written[0].with_name(written[0].name + ".checkpoint")
+def _run_on_all_processes(
+    outputs: list[jobs.OutputFile],
+    inputs: Sequence[Path],
+    device: str,
+    work: Callable[[jobs.Job, "Checkpoint"], Trained],
+) -> Trained:
+    """Of several processes that train together, the first alone owns the outputs."""
+    from silvapoint.learning import team
+    from silvapoint.learning.runs import Checkpoint
+
+    model = outputs[0].path
+    path = Path(f"{model.resolve() if model.is_symlink() else model}.checkpoint")
+
+    def with_checkpoint(job: jobs.Job) -> Trained:
+        checkpoint = Checkpoint(path, job.steps)
+        if path.exists() and not checkpoint.is_ours():
+            require_overwrite([Existing(path, "is no checkpoint of a training run")])
+        return work(job, checkpoint)
+
+    with team.joined(device):
+        if team.rank():
+            return jobs.run([], with_checkpoint)
+        trained = jobs.run(outputs, with_checkpoint, inputs)
+        if Checkpoint(path).is_ours():
+            path.unlink()
+    return trained
 
 
 def _finish(
+    job: jobs.Job,
     run: "Run",
     provenance: dict[str, object],
-    written: Sequence[Path],
+    outputs: Sequence[jobs.OutputFile],
     measure: str,
-    notes: list[str],
 ) -> Trained:
     from silvapoint.evaluation.pages import write_page
     from silvapoint.learning import team
@@ -161,24 +191,27 @@ def _finish(
     from silvapoint.woodleaf.curves import render_curves
 
     model, last = replace(run.best, provenance=provenance | {"silvapoint": VERSION}), run.checks[-1]
-    done = (
+    messages.note(
         f"Trained {model.architecture} for {last.steps:,} steps in {last.seconds / 60:.1f} minutes."
     )
-    notes = [done + " It went on from a checkpoint." * run.resumed, *notes]
+    if run.resumed:
+        messages.note("It went on from a checkpoint.")
     if not team.rank():
+        notes = list(map(str, messages.so_far()))
         figures = {"checks": list(map(asdict, run.checks)), "chosen": run.chosen, "notes": notes}
-        with atomic_write(written[0]) as scratch:
-            save_model(scratch, model)
-            write_page(written[1:], render_curves(run, measure, notes), figures)
-        _checkpoint(written).unlink(missing_ok=True)
-    return Trained(model, run.checks, run.chosen, [*notes, "Wrote " + ", ".join(map(str, written))])
+        model_path, *report = map(job.path, paths_of(outputs))
+        save_model(model_path, model)
+        write_page(report, render_curves(run, measure), figures)
+    return Trained(model, run.checks, run.chosen, paths_of(outputs))
 
 
-def _verdict(run: "Run") -> str:
+def _give_verdict(run: "Run") -> None:
     before, after = run.checks[0].score, run.checks[run.chosen].score or 0
     if not run.chosen:
-        return f"Warning: validation mIoU did not exceed {after:.1%}. The starting model was kept."
-    return f"Validation mIoU is {after:.1%}" + ("." if before is None else f", from {before:.1%}.")
+        messages.warn(f"Validation mIoU did not exceed {after:.1%}. The starting model was kept.")
+    else:
+        ending = "." if before is None else f", from {before:.1%}."
+        messages.note(f"Validation mIoU is {after:.1%}{ending}")
 
 
 @tool("Train wood-leaf model")
@@ -264,11 +297,12 @@ def train(
     ] = 0,
     seed: Seed = 0,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Trained:
     """Fine-tune the default wood-leaf model on your own labels, or train another network. Part of
     the labels is held out to choose the model. An interrupted run goes on from its checkpoint."""
-    from silvapoint.learning import runs, team, training
+    from silvapoint.learning import runs, training
     from silvapoint.learning.examples import simulated_examples
     from silvapoint.learning.model_file import load_model
     from silvapoint.woodleaf import lessons
@@ -283,15 +317,17 @@ def train(
         files = cloud_files(inputs)
     if not (files and truth_field):
         raise SilvapointError("Give files of labelled points, and set 'truth_field'.")
-    codes, written = class_codes(leaf_codes, wood_codes), model_and_report(output, report)
-    protect_inputs([*files, *(Path(own) for own in (from_, groups) if own)], written)
+    codes, outputs = class_codes(leaf_codes, wood_codes), model_and_report(output, report)
+    airborne = preset != "none" and PRESETS[preset].airborne
     model, trained = _starting_model(architecture, str(from_) if from_ else None, seed)
     own_network, device = model.architecture == VOXEL_UNET, choose_device(device)
     sites = next(iter(groups_of(files, Path(groups)).values()), None) if groups else None
 
-    with team.joined(device):
+    def work(job: jobs.Job, checkpoint: "Checkpoint") -> Trained:
         teacher = model if trained and own_network else load_model("default")
-        read = _read_lessons(files, truth_field, codes, teacher, units, portion(progress, 0, 0.05))
+        read = _read_lessons(
+            files, truth_field, codes, teacher, units, portion(progress, 0, 0.05), airborne
+        )
         _require_polarity(read)
         taught, held_out, how = lessons.split_lessons(
             read, sites or [own.name for own in read], seed
@@ -309,7 +345,7 @@ def train(
             lessons.sources_of(taught, extra, trained),
             training.Schedule.of(habits, minutes, steps, seed),
             lessons.Validation(held_out, 600_000 if own_network else 60_000, device),
-            _checkpoint(written),
+            checkpoint,
             device,
             portion(progress, 0.1, 1),
             trained,
@@ -318,7 +354,11 @@ def train(
             run.chosen
         )
         provenance = {"seed": seed, "step": run.checks[run.chosen].steps, "real_clouds": seen}
-        return _finish(run, provenance, written, "Validation mIoU (%)", [how, _verdict(run)])
+        messages.note(how)
+        _give_verdict(run)
+        return _finish(job, run, provenance, outputs, "Validation mIoU (%)")
+
+    return _run_on_all_processes(outputs, files, device, work)
 
 
 @tool("Pretrain wood-leaf encoder")
@@ -356,11 +396,12 @@ def pretrain(
     batch_points: BatchPoints = None,
     seed: Seed = 0,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Trained:
     """Learn the shapes in unlabelled clouds, as a starting model for training."""
     from silvapoint.learning import probe as probing
-    from silvapoint.learning import runs, team, training
+    from silvapoint.learning import runs, training
     from silvapoint.learning.crops import Source
     from silvapoint.learning.model_file import load_model, new_model
     from silvapoint.learning.shapenet import Shapes, is_shape
@@ -369,15 +410,14 @@ def pretrain(
         path / "shapenet_pc" if (path / "shapenet_pc").is_dir() else path
         for path in given_paths(inputs)
     ]
-    files, written = cloud_files(folders or inputs), model_and_report(output, report)
+    files, outputs = cloud_files(folders or inputs), model_and_report(output, report)
     if not files:
         raise SilvapointError("Give files or folders of points.")
     labelled = cloud_files(probe) if probe else []
-    protect_inputs(files + labelled, written)
     model = new_model(VOXEL_UNET if architecture == "default" else architecture, seed, True)
     shapes, device = Shapes([file for file in files if is_shape(file)]), choose_device(device)
 
-    with team.joined(device):
+    def work(job: jobs.Job, checkpoint: "Checkpoint") -> Trained:
         scans, teacher = [file for file in files if not is_shape(file)], load_model("default")
         read, judged = (
             [
@@ -400,7 +440,7 @@ def pretrain(
                 seed,
             ),
             (lambda own: probing.probe(own, judged, device)) if judged else None,
-            _checkpoint(written),
+            checkpoint,
             device,
             portion(progress, 0.1, 1),
         )
@@ -413,4 +453,7 @@ def pretrain(
             "step": best.steps,
             "real_clouds": [own.stem for own in scans + labelled],
         }
-        return _finish(run, provenance, written, "Probe accuracy (%)", [note])
+        messages.note(note)
+        return _finish(job, run, provenance, outputs, "Probe accuracy (%)")
+
+    return _run_on_all_processes(outputs, files + labelled, device, work)

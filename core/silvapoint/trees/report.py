@@ -73,13 +73,10 @@ def errors_shown(trees: Columns) -> list[Table]:
     return [Table("Against the measured trees", headings, rows)] if rows else []
 
 
-def render_report(
-    name: str, inventory: Inventory, trees: Columns, plot: dict[str, float], notes: list[str]
-) -> str:
+def render_report(name: str, inventory: Inventory, trees: Columns, plot: dict[str, float]) -> str:
     return render_page(
         "silvapoint.trees",
         name=name,
-        notes=notes,
         tables=[plot_shown(plot), *errors_shown(trees), trees_shown(trees)],
         plan=inventory.outline and pictures.embedded_image(pictures.plan(inventory)),
         portraits=[

@@ -9,16 +9,6 @@ from silvapoint.trees.inventory import Inventory
 from silvapoint.trees.measures import Measures, taper, volume_over
 
 Columns = dict[str, np.ndarray]
-FILES = (
-    "trees.csv",
-    "plot.csv",
-    "taper.csv",
-    "trees.gpkg",
-    "crowns.gpkg",
-    "cylinders/tree_*",
-    "meshes/tree_*",
-    "report.html",
-)
 
 
 def limit_column(diameter: float) -> str:

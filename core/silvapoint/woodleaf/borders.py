@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.files import reading
 from silvapoint.io.source import PIECE, is_las
 from silvapoint.io.units import metres_per_unit
 from silvapoint.terrain.boxes import beyond
 from silvapoint.woodleaf.labelling import Labeller
+from silvapoint.woodleaf.segmentation import KNOWN
 from silvapoint.woodleaf.spill import Portion
 from silvapoint.woodleaf.suitability import near_the_rest
 from silvapoint.woodleaf.tiles import BUFFER
@@ -33,7 +35,7 @@ class Borders:
         self._rim = lru_cache(RIMS_KEPT)(self._read_rim)
         for file in filter(is_las, files if len(files) > 1 else []):
             try:
-                with reading(file), open_las(file) as reader:
+                with reading(file), messages.collected(pass_on=False), open_las(file) as reader:
                     header, frame = reader.header, frame_of(reader.header)
                 corners = np.array([header.mins, header.maxs])
                 corners = corners * metres_per_unit(corners, frame, *labeller.units)
@@ -65,13 +67,13 @@ class Borders:
 
         rims = [(np.empty((0, 3)), np.empty(0, np.uint8))]
         try:
-            with reading(file):
+            with reading(file), messages.collected(pass_on=False):
                 for cloud in read_pieces(file, PIECE):
                     own = self._labeller.portion_of(cloud)
                     rim = own.usable & (beyond(own.xyz, self.box(file)) > -BUFFER - WIDEST_SEAM)
                     rows = np.flatnonzero(rim)[near_the_rest(own.xyz[rim])]
                     rows = rows[np.unique(voxelise(own.xyz[rows])[1], return_index=True)[1]]
-                    rims.append((own.xyz[rows], own.mark[rows]))
+                    rims.append((own.xyz[rows], own.mark[rows] & KNOWN))
         except SilvapointError:
             del rims[1:]
         xyz, mark = map(np.concatenate, zip(*rims, strict=True))

@@ -1,7 +1,5 @@
 """A training run as one self-contained HTML page."""
 
-from collections.abc import Sequence
-
 from matplotlib.figure import Figure
 
 from silvapoint.evaluation.pages import render_page
@@ -25,7 +23,7 @@ def _curves(run: Run, measure: str) -> Figure:
     return figure
 
 
-def render_curves(run: Run, measure: str, notes: Sequence[str]) -> str:
+def render_curves(run: Run, measure: str) -> str:
     rows = [
         [
             f"{check.steps:,}",
@@ -39,7 +37,6 @@ def render_curves(run: Run, measure: str, notes: Sequence[str]) -> str:
     return render_page(
         "silvapoint.woodleaf",
         "training.html",
-        notes=notes,
         curves=embedded(_curves(run, measure)),
         table=table,
     )

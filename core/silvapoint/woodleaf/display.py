@@ -5,17 +5,19 @@ from pathlib import Path
 from silvapoint.evaluation.pages import render_page
 from silvapoint.io import Cloud
 from silvapoint.io.copc import write_copc
-from silvapoint.io.files import atomic_write
 from silvapoint.jobs import provenance
 from silvapoint.labels import COMPONENT_COLOURS
 
 
-def write_display_copy(path: Path, cloud: Cloud, field: str) -> None:
-    """``path`` as COPC, and beside it the style that QGIS applies on opening it."""
+def write_display_copy(path: Path, style_path: Path, cloud: Cloud, field: str) -> None:
+    """``cloud`` as COPC, and the style by ``field`` that QGIS applies on opening it."""
     style = render_page(
-        "silvapoint.woodleaf", "component.qml", field=field, colours=COMPONENT_COLOURS
+        "silvapoint.woodleaf",
+        "component.qml",
+        field=field,
+        colours=COMPONENT_COLOURS,
+        seal=provenance.record()["seal"],
     )
-    with atomic_write(path) as points, atomic_write(path.with_suffix(".qml")) as sidecar:
-        sidecar.write_text(style, encoding="utf-8")
-        with points.open("w+b") as stream:
-            write_copc(stream, cloud, provenance.as_text())
+    style_path.write_text(style, encoding="utf-8")
+    with path.open("w+b") as stream:
+        write_copc(stream, cloud, provenance.as_text())

@@ -16,6 +16,7 @@ from silvapoint.jobs.resources import require_space
 from silvapoint.jobs.resuming import load_step
 from silvapoint.labels import GROUND_CLASS, UNLABELLED, Component
 from silvapoint.progress import Progress
+from silvapoint.woodleaf import corrections
 from silvapoint.woodleaf.segmentation import Segmentation, Settings, segment_points, usable_rows
 from silvapoint.woodleaf.spill import Portion, Spill
 from silvapoint.woodleaf.streaming import DISK_PER_POINT
@@ -74,6 +75,12 @@ class Labeller:
         self, cloud: Cloud, progress: Progress, context: Portion | None = None
     ) -> Segmentation:
         """``context`` are points round the cloud, which are looked at but not labelled."""
+        result = self._predict(cloud, progress, context)
+        if (marked := corrections.corrections_of(cloud)) is not None:
+            corrections.note_corrections(corrections.apply_corrections(marked, result.component))
+        return result
+
+    def _predict(self, cloud: Cloud, progress: Progress, context: Portion | None) -> Segmentation:
         xyz = in_metres(cloud.xyz, cloud.frame, *self.units)
         known, excluded = self.marks(cloud)
         if context is None or not len(xyz):
@@ -84,17 +91,17 @@ class Labeller:
             np.vstack([xyz, context.xyz]), self.settings, known, excluded, progress
         )
         own = slice(len(xyz))
-        return Segmentation(
-            found.component[own], found.wood_prob[own], found.height[own], found.notes
-        )
+        return Segmentation(found.component[own], found.wood_prob[own], found.height[own])
 
     def portion_of(self, cloud: Cloud, field: str | None = None) -> Portion:
-        """``cloud`` for spilling. With a ``field`` of labels, a mark's upper bits hold it."""
+        """``cloud`` for spilling. A mark's upper bits hold the ``field`` of labels, or corrections."""
         known, excluded = self.marks(cloud)
         mark = np.zeros(len(cloud), np.uint8) if known is None else known.astype(np.uint8)
         if field:
             given = codes_of(cloud.require(field), field)
             excluded, mark = excluded | (given < 0), mark | np.maximum(given, 0).astype("u1") << 1
+        elif (marked := corrections.corrections_of(cloud)) is not None:
+            mark |= (marked + 1).astype(np.uint8) << corrections.SPILL_SHIFT
         return Portion(in_metres(cloud.xyz, cloud.frame, *self.units), mark, ~excluded)
 
     def spill(

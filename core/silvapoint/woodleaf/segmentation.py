@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from silvapoint import messages
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.terrain import Ground, classified_ground, find_ground
@@ -20,7 +21,7 @@ CLASS_IGNORED = "Class 2 does not form a ground surface here, and was ignored."
 
 
 @dataclass(frozen=True)
-class Segmentation:
+class Segmentation(messages.Result):
     """Labels for N points, in their order.
 
     Attributes
@@ -31,14 +32,11 @@ class Segmentation:
         (N,) float32 from 0 to 1. Ground and unusable points have 0.
     height
         (N,) float32 metres above the ground; NaN for unusable points, or if there is no ground.
-    notes
-        What a user should know about this cloud, in sentences.
     """
 
     component: np.ndarray
     wood_prob: np.ndarray
     height: np.ndarray
-    notes: list[str] = field(default_factory=list)
     # Counted on the way for a cloud whose labels are on disk, where a second look is slow.
     counted: dict[str, int] | None = field(default=None, repr=False)
 
@@ -46,10 +44,10 @@ class Segmentation:
         """Points per component, by name."""
         return self.counted or count_components(self.component)
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         total = len(self.component)
         shares = ", ".join(f"{n / total:.1%} {name}" for name, n in self.counts().items() if n)
-        return " ".join([f"{total:,} points{': ' if shares else ''}{shares}.", *self.notes])
+        return f"{total:,} points{': ' if shares else ''}{shares}."
 
 
 def count_components(component: np.ndarray) -> dict[str, int]:
@@ -154,7 +152,7 @@ def segment_points(
     progress(0, "Finding the ground")
     voxels, voxel = voxelise(xyz[rows])
     if len(voxels) < NEIGHBOURS:
-        result.notes.append(
+        messages.warn(
             f"Too few points to label: {len(voxels)} at least 2 cm apart, of {NEIGHBOURS} needed."
         )
         return result
@@ -165,7 +163,7 @@ def segment_points(
     marks = marks_of(voxel, len(voxels), known)
     labels = label_voxels(voxels, marks, settings, portion(progress, 0.1, 1))
     if (marks & KNOWN).any() and labels["kind"][0] != BY_CLASS:
-        result.notes.append(CLASS_IGNORED)
+        messages.warn(CLASS_IGNORED)
     result.component[rows], result.wood_prob[rows], result.height[rows] = label_points(
         labels, voxel, known
     )

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.shelf import Shelf
 from silvapoint.jobs.cluster import Here
 from silvapoint.jobs.resuming import load_step, save_step
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, portion
-from silvapoint.woodleaf import refinement, suitability
+from silvapoint.woodleaf import corrections, refinement, suitability
 from silvapoint.woodleaf.segmentation import (
     BY_CLASS,
     CLASS_IGNORED,
@@ -70,7 +71,7 @@ class StreamedLabels:
     """The labels of the points of a ``spill``, whose marks say in bit 0 what is known ground."""
 
     def __init__(self, folder: Path, files: ExitStack, spill: Spill) -> None:
-        self.folder, self.spill, self.notes = folder, spill, list[str]()
+        self.folder, self.spill = folder, spill
         kinds = {"voxels": VOXEL, "voxel": np.int32, "labels": VOXEL_LABEL, "labelled": POINT_LABEL}
         self._voxels, self._voxel, self._labels, self.shelf = (
             files.enter_context(Shelf(kind, folder / name)) for name, kind in kinds.items()
@@ -157,6 +158,7 @@ class StreamedLabels:
         starts = self._pool(portion(progress, 0, 0.12))
         self._label_tiles(starts, settings, portion(progress, 0.12, 0.95))
         ignored = False
+        corrected = 0
         for cells, runs in self.spill.groups():
             progress(0.95 + 0.05 * cells.start / len(starts), "Labelling the points")
             points, voxel = self.spill.points.gather(runs), self._voxel.gather(runs)
@@ -166,5 +168,9 @@ class StreamedLabels:
                 labels, voxel, known
             )
             ignored |= known.any() and np.mean(labels["kind"][voxel[known]] == BY_CLASS) < 0.5
+            marked = (points["mark"] >> corrections.SPILL_SHIFT & 3).astype(np.int8) - 1
+            corrected += corrections.apply_corrections(marked, found["component"])
             yield runs, points, found
-        self.notes += [CLASS_IGNORED] * bool(ignored)
+        corrections.note_corrections(corrected)
+        if ignored:
+            messages.warn(CLASS_IGNORED)

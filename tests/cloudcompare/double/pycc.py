@@ -281,6 +281,10 @@ class ccLog:
         _state.console.append(message)
 
     @staticmethod
+    def Warning(message):
+        _state.console.append(f"Warning: {message}")
+
+    @staticmethod
     def Error(message):
         _state.errors.append(message)
         _state.on_error(message)

@@ -5,15 +5,18 @@ from typing import Annotated
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
-from silvapoint.io import check_writable, read_cloud, write_cloud
-from silvapoint.io.files import atomic_write, errors_prefixed_with, protect_inputs, whole_folder
+from silvapoint.io import check_writable, read_cloud
+from silvapoint.io.files import errors_prefixed_with
+from silvapoint.io.formats import write_pieces
+from silvapoint.jobs import provenance
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import PathLike, Seed
+from silvapoint.tools.inputs import Overwrite, PathLike, Seed
 from silvapoint.tools.species import parameters as p
-from silvapoint.tools.species.results import Outcome
+from silvapoint.tools.species.results import Outcome, warn_of_skipped
 
 
 @tool("Make patch grid")
@@ -31,6 +34,7 @@ def species_grid(
     ] = 50,
     output: Annotated[PathLike, Parameter("output", "Patch grid", "A GeoPackage.", suffix=".gpkg")],
     crs: p.Crs = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Draw the squares that 'species classify' would map, with an empty species field to fill
@@ -46,11 +50,10 @@ def species_grid(
         raise SilvapointError("Give 'lidar', 'area' or both.")
     survey = p.open_survey(arguments) if lidar else None
     region = vectors.read_area(str(area), crs, survey.crs if survey else None) if area else None
-    protect_inputs([file for own in (survey, region) if own for file in own.files], [Path(output)])
-    # Unlike our other outputs, a grid is meant to be edited.
-    if Path(output).is_file() and Path(output).stat().st_size:
-        raise SilvapointError(f"{output} exists, and may hold your labels. Choose another name.")
-    geopackage.protect_layers(Path(output))
+    target = Path(output)
+    declared = jobs.OutputFile(target, recorded=False, layer="patches", for_editing=True)
+    inputs = [file for source in (survey, region) if source for file in source.files]
+    jobs.check([declared], inputs)
     frame = survey.crs if survey else region.metric_crs()  # type: ignore[union-attr]
     within = region.shapes(frame) if region else None
     if survey and within is not None:
@@ -61,11 +64,16 @@ def species_grid(
         "species": pd.Series([None] * len(squares), dtype="string"),
     }
     table = gpd.GeoDataFrame(columns, geometry=squares, crs=frame)
-    with atomic_write(Path(output)) as scratch:
-        geopackage.write_geopackage(scratch, "patches", table, note=None)
+    jobs.run(
+        [declared],
+        lambda job: geopackage.write_geopackage(job.path(target), "patches", table, note=None),
+        inputs,
+    )
+    skipped = survey.skipped if survey else {}
+    warn_of_skipped(skipped)
+    messages.note(f"{len(squares):,} patches of {patch_size:g} m, in {frame.name}.")
     progress(1, "Done")
-    note = f"{len(squares):,} patches of {patch_size:g} m, in {frame.name}."
-    return Outcome([Path(output)], [], [note], survey.skipped if survey else {}, features=table)
+    return Outcome([target], skipped=skipped, features=table).require_complete()
 
 
 @tool("Colour points from imagery")
@@ -96,21 +104,28 @@ def species_colour(
     survey = p.open_survey(arguments | {"lidar": [source]})
     if not (survey.imagery and survey.lidar):
         raise SilvapointError("Give 'imagery' or 'infrared'.")
-    protect_inputs(survey.files, [target])
-    progress(0, "Reading")
-    cloud = read_cloud(source)
-    xy = cloud.xyz[:, :2]
-    move = reprojection(survey.lidar.tiles[0].crs, survey.crs, xy[:1])
-    values = pixels_at(survey.imagery, move(xy) if move else xy, portion(progress, 0.3, 0.7))
-    with errors_prefixed_with(source):
-        if not (seen := int((~np.isnan(values)).any(axis=0).sum())):
-            raise SilvapointError("The imagery is blank or missing above all its points.")
-    progress(0.7, "Writing")
-    write_cloud(target, coloured(cloud, values, survey.imagery.bands))
+    tile, images = survey.lidar.tiles[0], survey.imagery
+
+    def work(job: jobs.Job) -> Outcome:
+        progress(0, "Reading")
+        cloud = read_cloud(source)
+        xy = cloud.xyz[:, :2]
+        move = reprojection(tile.crs, survey.crs, xy[:1])
+        values = pixels_at(images, move(xy) if move else xy, portion(progress, 0.3, 0.7))
+        with errors_prefixed_with(source):
+            if not (seen := int((~np.isnan(values)).any(axis=0).sum())):
+                raise SilvapointError("The imagery is blank or missing above all its points.")
+        warn_of_skipped(survey.skipped)
+        messages.note(f"{seen:,} of {len(cloud):,} points were coloured.")
+        progress(0.7, "Writing")
+        write_pieces(
+            job.path(target), [coloured(cloud, values, images.bands)], provenance.as_text()
+        )
+        return Outcome([target], skipped=survey.skipped)
+
+    outcome = jobs.run([jobs.OutputFile(target)], work, survey.files)
     progress(1, "Done")
-    return Outcome(
-        [target], [], [f"{seen:,} of {len(cloud):,} points were coloured."], survey.skipped
-    )
+    return outcome.require_complete()
 
 
 @tool("Create example data")
@@ -131,10 +146,14 @@ def species_example(
     from silvapoint.simulation.landscape import simulate_landscape
     from silvapoint.species.example import write_example
 
-    with whole_folder(Path(output)) as folder:
+    def work(job: jobs.Job) -> Outcome:
         progress(0, "Simulating")
         landscape = simulate_landscape(stands, seed)
         progress(0.6, "Writing")
-        write_example(folder, landscape)
+        write_example(job.path(Path(output)), landscape)
+        messages.note("These data are simulated; README.txt lists them.")
+        return Outcome([Path(output)])
+
+    outcome = jobs.run([jobs.OutputFolder(Path(output))], work)
     progress(1, "Done")
-    return Outcome([Path(output)], notes=["These data are simulated; README.txt lists them."])
+    return outcome

@@ -1,18 +1,31 @@
 """The tools ``species train``, ``species dataset`` and ``species pureforest``."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table
-from silvapoint.io.files import atomic_write, protect_inputs, whole_folder
 from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Device, ModelOutput, PathLike, Report, Seed, model_and_report
+from silvapoint.tools.inputs import (
+    Device,
+    ModelOutput,
+    Overwrite,
+    PathLike,
+    Report,
+    Seed,
+    model_and_report,
+    paths_of,
+)
 from silvapoint.tools.species import parameters as p
-from silvapoint.tools.species.results import Outcome
+from silvapoint.tools.species.results import Outcome, tell, warn_of_skipped
+
+if TYPE_CHECKING:
+    from silvapoint.species.training import Trained
 
 
 def _recipe(method: str, seed: int, epochs: int, device: str, imagenet: PathLike | None) -> Recipe:
@@ -24,6 +37,18 @@ def _recipe(method: str, seed: int, epochs: int, device: str, imagenet: PathLike
     return Recipe(
         method, seed, epochs, choose_device(device if METHODS[method].network else "cpu"), folder
     )
+
+
+def _save(
+    job: jobs.Job, outputs: list[jobs.OutputFile], trained: "Trained", tables: Sequence[Table] = ()
+) -> None:
+    """Write a model and its report."""
+    from silvapoint.species.model import save_species_model
+    from silvapoint.species.report import write_report
+
+    model, *report = map(job.path, paths_of(outputs))
+    save_species_model(model, trained.model)
+    write_report(report, trained.accuracy, tables)
 
 
 @tool("Train species model")
@@ -65,6 +90,7 @@ def species_train(
     imagenet: p.ImageNet = None,
     seed: Seed = 0,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Learn species from lidar, imagery or both, inside polygons of known species. The report
@@ -74,26 +100,26 @@ def species_train(
     from silvapoint.species import training
     from silvapoint.species.fitting import Learner
     from silvapoint.species.labelled import label_patches
-    from silvapoint.species.model import save_species_model
-    from silvapoint.species.report import write_report
 
-    polygons, written = read_polygons(Path(labels), crs), model_and_report(output, report)
-    protect_inputs([*survey.files, *polygons.files], written)
-    patches = label_patches(survey, polygons, field, patch_size, group_field, fold_field)
-    reading = training.survey_reading(method, survey, patches.patches)
-    recipe = _recipe(method, seed, epochs, device, imagenet)
-    middle = 0.1 if METHODS[method].network else 0.7
-    reads = portion(progress, 0, middle)
-    with atomic_write(written[0]) as scratch:
+    polygons, outputs = read_polygons(Path(labels), crs), model_and_report(output, report)
+
+    def work(job: jobs.Job) -> Outcome:
+        patches = label_patches(survey, polygons, field, patch_size, group_field, fold_field)
+        reading = training.survey_reading(method, survey, patches.patches)
+        recipe = _recipe(method, seed, epochs, device, imagenet)
+        middle = 0.1 if METHODS[method].network else 0.7
+        reads = portion(progress, 0, middle)
         with training.observed(survey, patches.patches, reading, METHODS[method], reads) as seen:
             learner = Learner(patches, seen, reading, recipe)
             trained = training.train_and_test(learner, folds, cap, portion(progress, middle, 1))
-        notes = [training.describe_model(trained.model), *patches.notes]
-        save_species_model(scratch, trained.model)
-        skipped = [f"Skipped {why}" for why in survey.skipped.values()]
-        write_report(written[1:], trained.accuracy, notes + skipped)
+        warn_of_skipped(survey.skipped)
+        tell([training.describe_model(trained.model), *patches.notes], trained.accuracy)
+        _save(job, outputs, trained)
+        return Outcome(paths_of(outputs), skipped=survey.skipped, accuracy=trained.accuracy)
+
+    outcome = jobs.run(outputs, work, [*survey.files, *polygons.files], key=str(labels))
     progress(1, "Done")
-    return Outcome(written, notes=notes, skipped=survey.skipped, accuracy=trained.accuracy)
+    return outcome
 
 
 @tool("Build training set")
@@ -128,18 +154,21 @@ def species_dataset(
     patches = label_patches(
         survey, read_polygons(Path(labels), crs), field, patch_size, group_field
     )
-    with whole_folder(Path(output)) as folder:
-        table = export_dataset(folder, survey, patches, cap, seed, progress)
+    table = jobs.run(
+        [jobs.OutputFolder(Path(output))],
+        lambda job: export_dataset(job.path(Path(output)), survey, patches, cap, seed, progress),
+    )
     counts = table.groupby(["class_name", "split"]).size()
     rows = [
         [name, *(f"{counts.get((name, own), 0):,}" for own in SPLITS)] for name in patches.classes
     ]
-    notes = list(patches.notes)
+    warn_of_skipped(survey.skipped)
+    tell(patches.notes)
     if dropped := len(patches.labels) - len(table):
-        notes.append(f"Left out: {dropped:,} patches over the cap, or without data or canopy.")
+        messages.note(f"Left out: {dropped:,} patches over the cap, or without data or canopy.")
     progress(1, "Done")
     summary = Table("Patches", ["Class", *SPLITS], rows)
-    return Outcome([Path(output)], [summary], notes, survey.skipped, features=table)
+    return Outcome([Path(output)], [summary], survey.skipped, features=table).require_complete()
 
 
 @tool("Train on PureForest")
@@ -179,33 +208,35 @@ def species_pureforest(
     imagenet: p.ImageNet = None,
     seed: Seed = 0,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Train on the PureForest benchmark of 13 French species classes, and show the test scores
     beside the paper's. An interrupted run goes on where it stopped."""
     from silvapoint.species import pureforest
-    from silvapoint.species.model import save_species_model
-    from silvapoint.species.report import write_report
 
-    written, chosen = model_and_report(output, report), METHODS[method]
-    folder = Path(work or written[0].with_name("pureforest-work"))
+    outputs, chosen = model_and_report(output, report), METHODS[method]
+    folder = Path(work or Path(output).with_name("pureforest-work"))
     if data and not Path(data).is_dir():
         raise SilvapointError(f"There is no folder {data}.")
-    protect_inputs(Path(data or folder).rglob("*.zip"), written)
     wanted = [
         source
         for source, used in (("lidar", chosen.lidar), ("imagery", chosen.imagery))
         if used or (used is None and sources in ("both", source))
     ]
     recipe, start = _recipe(method, seed, epochs, device, imagenet), 0 if data else 0.3
-    with atomic_write(written[0]) as scratch:
+
+    def train_and_score(job: jobs.Job) -> Outcome:
         if not data:
             pureforest.download(folder, wanted, portion(progress, 0, start))
         trained = pureforest.run_benchmark(
             Path(data or folder), wanted, recipe, folder, portion(progress, start, 1)
         )
         tables, notes = pureforest.beside_the_paper(method, trained.accuracy)
-        save_species_model(scratch, trained.model)
-        write_report(written[1:], trained.accuracy, notes, tables)
+        tell(notes, trained.accuracy)
+        _save(job, outputs, trained, tables)
+        return Outcome(paths_of(outputs), tables, accuracy=trained.accuracy)
+
+    outcome = jobs.run(outputs, train_and_score, sorted(Path(data or folder).rglob("*.zip")))
     progress(1, "Done")
-    return Outcome(written, tables, notes, accuracy=trained.accuracy)
+    return outcome

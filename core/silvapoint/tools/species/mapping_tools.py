@@ -5,18 +5,26 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table
-from silvapoint.io.files import atomic_write, protect_inputs
 from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Device, PathLike, Scheduler, report_paths
+from silvapoint.tools.inputs import (
+    Device,
+    Overwrite,
+    PathLike,
+    Scheduler,
+    paths_of,
+    report_files,
+)
 from silvapoint.tools.species import parameters as p
-from silvapoint.tools.species.results import Outcome
+from silvapoint.tools.species.results import Outcome, tell, warn_of_skipped
 
 if TYPE_CHECKING:
+    from silvapoint.jobs.cluster import Workers
     from silvapoint.species.model import Prediction
 
 
@@ -28,16 +36,14 @@ def _area_table(areas: dict[str, np.ndarray]) -> Table:
     return Table("Area per species", ["Species", "Patches", "Hectares", "%"], rows)
 
 
-def _reasons(prediction: "Prediction") -> list[str]:
+def _explain_gaps(prediction: "Prediction") -> None:
     reasons, counts = np.unique(prediction.reason[prediction.best < 0], return_counts=True)
-    notes = [
-        f"No species for {n:,} patches: {why}." for why, n in zip(reasons, counts, strict=True)
-    ]
+    for why, count in zip(reasons, counts, strict=True):
+        messages.note(f"No species for {count:,} patches: {why}.")
     if (prediction.status == "unlike").sum() > (prediction.best >= 0).sum():
-        notes.append(
-            "Warning: the data differ from the training data. Label polygons here, and train again."
+        messages.warn(
+            "The data differ from the training data. Label polygons here, and train again."
         )
-    return notes
 
 
 @tool("Classify species")
@@ -95,6 +101,7 @@ def species_classify(
     crs: p.Crs = None,
     device: Device = "auto",
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Map species on a grid of patches, or in your own polygons. A patch that is empty, not
@@ -103,10 +110,9 @@ def species_classify(
     import geopandas as gpd
     import shapely
 
-    from silvapoint.io import geopackage, vectors
-    from silvapoint.io.table_writer import write_csv
+    from silvapoint.io import vectors
+    from silvapoint.io.table_writer import write_table
     from silvapoint.jobs.cluster import workers_at
-    from silvapoint.jobs.resuming import work_folder
     from silvapoint.species import mapping, maps
     from silvapoint.species.model import load_species_model
     from silvapoint.species.patches import overlapping
@@ -127,32 +133,22 @@ def species_classify(
     )
     region = vectors.read_area(str(area), crs, survey.crs) if area else None
     target = Path(output)
-    geopackage.protect_layers(target)
-    written = [
-        target,
-        Path(areas or target.with_name(f"{target.stem}_areas.csv")),
-        Path(raster or target.with_name(f"{target.stem}_species.tif")),
+    table_path = Path(areas or target.with_name(f"{target.stem}_areas.csv"))
+    raster_path = Path(raster or target.with_name(f"{target.stem}_species.tif"))
+    outputs = [
+        jobs.OutputFile(target, recorded=False, layer="species"),
+        jobs.OutputFile(table_path, named=bool(areas)),
+        jobs.OutputFile(raster_path, named=bool(raster)),
     ]
     layers = [file for layer in (own, forest, region) if layer for file in layer.files]
-    protect_inputs([Path(model), *survey.files, *layers], written)
     within, woods = (layer.shapes(survey.crs) if layer else None for layer in (region, forest))
     if woods is not None:
         survey.require_cover(woods, "forest mask")
 
-    # Tiles are too many to take checksums of, so their times stand in.
-    files = [own for own in (*survey.files, *layers) if own.is_file()]
-    key = (
-        [(str(own.resolve()), own.stat().st_size, own.stat().st_mtime_ns) for own in files],
-        [str(polygons), str(mask), str(area)],
-    )
     side = patch_size or trained.patch_size
-    with (
-        workers_at(scheduler) as workers,
-        work_folder(target, key) as work,
-        atomic_write(target, work) as layer_file,
-        atomic_write(written[1]) as table_file,
-    ):
-        reads = Run(portion(progress, 0, 0.95), workers, work)
+
+    def work(job: jobs.Job, workers: "Workers") -> Outcome:
+        reads = Run(portion(progress, 0, 0.95), workers, job.steps)
         if own:
             shapes, features = own.shapes(survey.crs), own.table
             if within is not None:
@@ -168,27 +164,35 @@ def species_classify(
             prediction = mapping.classify_patches(survey, trained, shapes, woods, reads)
             extra, cell = {}, side
         progress(0.95, "Writing")
-        colours, notes = species_colours(trained.classes), _reasons(prediction)
+        warn_of_skipped(survey.skipped)
+        job.missing = [path.name for path in survey.skipped]
+        _explain_gaps(prediction)
+        grid, colours = maps.raster_grid(shapes, cell), species_colours(trained.classes)
+        if grid.cell > 1.01 * cell:
+            messages.warn(
+                f"The patches lie so far apart that the raster has {grid.cell:g} m cells."
+            )
         results = maps.result_fields(trained.classes, prediction) | extra
         layer = maps.Layer.of(features, results, colours, trained.fingerprints)
-        layer.write(layer_file, "species")
         totals = maps.areas_of(trained.classes, prediction, shapely.area(shapes))
-        with table_file.open("wb") as stream:
-            write_csv(stream, totals)
-        with atomic_write(written[2]) as scratch:
-            grid = maps.raster_grid(shapes, cell)
-            maps.write_raster(scratch, grid, survey.crs, shapes, results["species"], colours)
-        if grid.cell > 1.01 * cell:
-            notes.append(f"The patches lie so far apart that the raster has {grid.cell:g} m cells.")
+        layer.write(job.path(target), "species")
+        write_table(job.path(table_path), totals)
+        maps.write_raster(
+            job.path(raster_path), grid, survey.crs, shapes, results["species"], colours
+        )
+        return Outcome(
+            paths_of(outputs), [_area_table(totals)], survey.skipped, features=layer.table
+        )
+
+    with workers_at(scheduler) as workers:
+        outcome = jobs.run(
+            outputs,
+            lambda job: work(job, workers),
+            [*survey.files, *layers],
+            key=[str(polygons), str(mask), str(area)],  # with the names of their layers
+        )
     progress(1, "Done")
-    return Outcome(
-        written,
-        [_area_table(totals)],
-        notes,
-        survey.skipped,
-        features=layer.table,
-        incomplete=bool(survey.skipped),
-    )
+    return outcome.require_complete()
 
 
 @tool("Assess accuracy")
@@ -214,6 +218,7 @@ def species_assess(
     ] = None,
     map_field: p.MapField = None,
     crs: p.Crs = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Score a species map against reference polygons. A patch without a species is an error."""
@@ -224,17 +229,22 @@ def species_assess(
     from silvapoint.species.report import write_report
 
     mapped, reference = read_polygons(Path(map), crs), read_polygons(Path(labels), crs)
-    written = report_paths(Path(output)) if output else []
-    protect_inputs([*mapped.files, *reference.files], written)
-    progress(0.3, "Comparing")
-    frame = mapped.metric_crs()
-    accuracy, notes = assess(
-        SpeciesMap.of(mapped, map_field, frame), read_labels(reference, field, frame)
-    )
-    if written:
-        write_report(written, accuracy, notes)
+    outputs = report_files(Path(output)) if output else []
+
+    def work(job: jobs.Job) -> Outcome:
+        progress(0.3, "Comparing")
+        frame = mapped.metric_crs()
+        accuracy, notes = assess(
+            SpeciesMap.of(mapped, map_field, frame), read_labels(reference, field, frame)
+        )
+        tell(notes, accuracy)
+        if outputs:
+            write_report([job.path(path) for path in paths_of(outputs)], accuracy)
+        return Outcome(paths_of(outputs), accuracy=accuracy)
+
+    outcome = jobs.run(outputs, work, [*mapped.files, *reference.files], [str(map), str(labels)])
     progress(1, "Done")
-    return Outcome(written, notes=notes, accuracy=accuracy)
+    return outcome
 
 
 @tool("Summarise by stand")
@@ -247,27 +257,32 @@ def species_summarise(
     ],
     map_field: p.MapField = None,
     crs: p.Crs = None,
+    overwrite: Overwrite = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Give each stand its main species, that one's share of the mapped area, the share of the
     stand that is mapped, and the hectares of every species."""
-    from silvapoint.io.geopackage import protect_layers
     from silvapoint.io.vectors import read_polygons
     from silvapoint.species.maps import Layer, SpeciesMap
     from silvapoint.species.stands import stand_fields
     from silvapoint.species.style import species_colours
 
     source, units = read_polygons(Path(map), crs), read_polygons(Path(stands), crs)
-    protect_inputs([*source.files, *units.files], [Path(output)])
-    protect_layers(Path(output))
-    progress(0.3, "Summarising")
-    frame = source.metric_crs()
-    mapped = SpeciesMap.of(source, map_field, frame)
-    colours = species_colours({*mapped.colours, *mapped.species} - {""}) | mapped.colours
-    results = stand_fields(mapped, list(colours), units.shapes(frame))
-    layer = Layer.of(units.table, results, colours, mapped.fingerprints)
-    with atomic_write(Path(output)) as scratch:
-        layer.write(scratch, "stands")
+    target = Path(output)
+
+    def work(job: jobs.Job) -> Outcome:
+        progress(0.3, "Summarising")
+        frame = source.metric_crs()
+        mapped = SpeciesMap.of(source, map_field, frame)
+        colours = species_colours({*mapped.colours, *mapped.species} - {""}) | mapped.colours
+        results = stand_fields(mapped, list(colours), units.shapes(frame))
+        found = (results["coverage"] > 0).sum()
+        messages.note(f"{found:,} of {len(units.table):,} stands have a species.")
+        layer = Layer.of(units.table, results, colours, mapped.fingerprints)
+        layer.write(job.path(target), "stands")
+        return Outcome([target], features=layer.table)
+
+    declared = jobs.OutputFile(target, recorded=False, layer="stands")
+    outcome = jobs.run([declared], work, [*source.files, *units.files])
     progress(1, "Done")
-    note = f"{(results['coverage'] > 0).sum():,} of {len(units.table):,} stands have a species."
-    return Outcome([Path(output)], notes=[note], features=layer.table)
+    return outcome

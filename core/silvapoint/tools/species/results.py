@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from silvapoint import messages
+from silvapoint.errors import IncompleteResultError
 from silvapoint.evaluation.tables import Table
 
 if TYPE_CHECKING:
@@ -12,25 +14,46 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(messages.Result):
     """``features`` is the GeoDataFrame that was written, and ``skipped`` says why files were."""
 
     written: Sequence[Path]
     tables: Sequence[Table] = ()
-    notes: Sequence[str] = ()
     skipped: Mapping[Path, str] = field(default_factory=dict)
     accuracy: "Accuracy | None" = None
     features: Any = None
-    incomplete: bool = False  # the command then ends with a failing status
 
-    def __str__(self) -> str:
-        tables, lines = list(self.tables), list(self.notes)
+    def summary(self) -> str:
+        parts: list[object] = list(self.tables)
         if self.accuracy:
             from silvapoint.species.report import headline, tables_of
 
-            tables += tables_of(self.accuracy)
-            warnings = [f"Warning: {warning}" for warning in self.accuracy.warnings]
-            lines = [headline(self.accuracy), *lines, *warnings]
-        lines += [f"Warning: skipped {why}" for why in self.skipped.values()]
-        lines += ["Wrote " + ", ".join(map(str, self.written))] * bool(self.written)
-        return "\n\n".join([*map(str, tables), "\n".join(lines)])
+            parts += [*tables_of(self.accuracy), headline(self.accuracy)]
+        if self.written:
+            parts.append("Wrote " + ", ".join(map(str, self.written)))
+        return "\n\n".join(map(str, parts))
+
+    def require_complete(self) -> "Outcome":
+        """Raise if files were skipped, so that the result has holes."""
+        if self.skipped:
+            names = ", ".join(path.name for path in self.skipped)
+            raise IncompleteResultError(
+                f"{self.written[0]} was written, but lacks the files that were skipped: {names}. "
+                "Mend or remove them, and run this again.",
+                self,
+            )
+        return self
+
+
+def warn_of_skipped(skipped: Mapping[Path, str]) -> None:
+    """Warnings go into reports and records, so they name no folder."""
+    for path, why in skipped.items():
+        messages.warn("Skipped " + why.replace(str(path), path.name))
+
+
+def tell(notes: Sequence[str], accuracy: "Accuracy | None" = None) -> None:
+    """Pass on ``notes``, and the reasons to doubt an ``accuracy``."""
+    for warning in accuracy.warnings if accuracy else ():
+        messages.warn(warning)
+    for note in notes:
+        messages.note(note)

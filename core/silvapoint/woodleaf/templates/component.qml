@@ -8,3 +8,4 @@
     </categories>
   </renderer>
 </qgis>
+<!-- {{ seal }} -->

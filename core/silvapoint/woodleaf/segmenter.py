@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud, check_writable
 from silvapoint.io.cloud import find_name
@@ -17,7 +18,6 @@ from silvapoint.io.shelf import Shelf
 from silvapoint.io.source import Source
 from silvapoint.jobs import provenance
 from silvapoint.jobs.resources import require_space
-from silvapoint.jobs.resuming import work_folder
 from silvapoint.labels import GROUND_CLASS, Component
 from silvapoint.progress import Progress, portion
 from silvapoint.woodleaf.labelling import Labeller, points_in_memory
@@ -28,8 +28,13 @@ from silvapoint.woodleaf.streaming import NO_POINT_LABEL, POINT_LABEL, StreamedL
 UNCLASSIFIED = (0, 1)
 
 
+def style_of(copy: Path) -> Path:
+    """Where QGIS looks for the style of a display copy."""
+    return copy.with_suffix(".qml")
+
+
 @dataclass(frozen=True)
-class Job:
+class Segmenter:
     """One set of options, applied to any number of clouds."""
 
     labeller: Labeller
@@ -60,55 +65,71 @@ class Job:
             fields["classification"] = classes
         return cloud.with_fields(fields)
 
-    def _noted(self, result: Segmentation) -> AbstractContextManager[None]:
-        """Outputs carry their summary, for a later run that finds them finished."""
-        return provenance.amended({"counts": result.counts(), "summary": str(result)})
-
-    def _in_memory(
-        self, cloud: Cloud, output: Path | None, context: Portion | None, progress: Progress
-    ) -> Segmentation:
-        result = self.labeller.label(cloud, portion(progress, 0.15, 0.9), context)
-        if output:
-            progress(0.9, "Writing")
-            with self._noted(result):
-                labelled = self.labelled(cloud, result.component, result.wood_prob, result.height)
-                write_pieces(output, [labelled], made=provenance.as_text())
-        return result
-
     def _streamed(
-        self, source: Source, output: Path | None, context: Portion | None, progress: Progress
+        self,
+        source: Source,
+        job: jobs.Job,
+        context: Portion | None,
+        progress: Progress,
+        files: ExitStack,
+    ) -> tuple[Segmentation, list[Shelf]]:
+        """The labels, and the open files that hold their component, wood_prob and height."""
+        spill = self.labeller.spill(
+            source, job.steps, files, portion(progress, 0, 0.1), None, context
+        )
+        labels = StreamedLabels(job.steps, files, spill)
+        for runs, _, found in labels.find(self.labeller.settings, portion(progress, 0.1, 1)):
+            labels.shelf.scatter(runs, found)
+        names = POINT_LABEL.names or ()
+        shelves = [
+            files.enter_context(Shelf(POINT_LABEL[name], near=job.spare_disk)) for name in names
+        ]
+        counts = Counter[str]()
+        for found in spill.in_order(labels.shelf, NO_POINT_LABEL, source.count):
+            counts.update(count_components(found["component"]))
+            for name, shelf in zip(names, shelves, strict=True):
+                shelf.append(found[name])
+        component, wood_prob, height = (shelf.as_array() for shelf in shelves)
+        return Segmentation(component, wood_prob, height, dict(counts)), shelves
+
+    def _label_and_write(
+        self,
+        source: Source,
+        job: jobs.Job,
+        output: Path | None,
+        context: Portion | None,
+        progress: Progress,
     ) -> Segmentation:
-        with work_folder(output) as work, ExitStack() as files:
-            spill = self.labeller.spill(
-                source, work, files, portion(progress, 0, 0.1), None, context
-            )
-            labels = StreamedLabels(work, files, spill)
-            for runs, _, found in labels.find(self.labeller.settings, portion(progress, 0.1, 0.85)):
-                labels.shelf.scatter(runs, found)
-            names, counts = POINT_LABEL.names or (), Counter[str]()
-            shelves = [
-                files.enter_context(Shelf(POINT_LABEL[name], near=work.parent)) for name in names
-            ]
-            for found in spill.in_order(labels.shelf, NO_POINT_LABEL, source.count):
-                counts.update(count_components(found["component"]))
-                for name, shelf in zip(names, shelves, strict=True):
-                    shelf.append(found[name])
-            component, wood_prob, height = (shelf.as_array() for shelf in shelves)
-            result = Segmentation(component, wood_prob, height, labels.notes, dict(counts))
+        labelling = portion(progress, 0.05, 0.85)
+        with ExitStack() as files:
+            if source.count > points_in_memory(self.memory):
+                result, shelves = self._streamed(source, job, context, labelling, files)
+            else:
+                shelves = []
+                result = job.remembered(
+                    "labels", lambda: self.labeller.label(source.sample, labelling, context)
+                )
 
             def pieces() -> Iterator[Cloud]:
                 for cloud, rows in source.numbered_pieces():
-                    progress(0.85 + 0.15 * rows[0] / source.count, "Writing")
-                    yield self.labelled(cloud, *(shelf.gather([rows]) for shelf in shelves))
+                    progress(0.85 + 0.14 * rows[0] / max(source.count, 1), "Writing")
+                    if shelves:
+                        yield self.labelled(cloud, *(shelf.gather([rows]) for shelf in shelves))
+                    else:
+                        yield self.labelled(
+                            cloud, result.component, result.wood_prob, result.height
+                        )
 
             if output:
-                with self._noted(result):
-                    write_pieces(output, pieces(), work, provenance.as_text())
+                # For a later run that finds this one finished.
+                job.result = {"counts": result.counts(), "summary": result.summary()}
+                write_pieces(job.path(output), pieces(), provenance.as_text(job.result))
         return result
 
     def run(
         self,
         cloud: Path | Cloud,
+        job: jobs.Job,
         output: Path | None,
         copy: Path | None,
         progress: Progress,
@@ -122,25 +143,24 @@ class Job:
             if output:  # fail before the work, not after it
                 trial = dict.fromkeys(self.field_names(source.sample), np.zeros(0, np.float32))
                 check_writable(output, source.sample.with_fields(trial))
-                require_space(output.parent, source.output_size(output.suffix))
-            if source.count > most:
-                result = self._streamed(source, output, context, progress)
-            else:
-                result = self._in_memory(source.sample, output, context, progress)
+                require_space(output.resolve().parent, source.output_size(output.suffix))
+            result = self._label_and_write(source, job, output, context, progress)
             if copy:
                 progress(0.99, "Writing the display copy")
-                self._write_copy(copy, source, result, 1 + int(source.count // most))
-        progress(1, "Done")
+                paths = job.path(copy), job.path(style_of(copy))
+                self._write_copy(paths, source, result, 1 + int(source.count // most))
         return result
 
-    def _write_copy(self, path: Path, source: Source, result: Segmentation, every: int) -> None:
+    def _write_copy(
+        self, paths: tuple[Path, Path], source: Source, result: Segmentation, every: int
+    ) -> None:
         from silvapoint.woodleaf.display import write_display_copy
 
         cloud, rows = source.sample, slice(None)
         if source.streamed:
             cloud, rows = source.every(every), slice(None, None, every)
-            result.notes.append(f"The display copy has one point in {every}.")
+            messages.note(f"The display copy has one point in {every}.")
         labelled = self.labelled(
             cloud, result.component[rows], result.wood_prob[rows], result.height[rows]
         )
-        write_display_copy(path, labelled, next(iter(labelled.added)))
+        write_display_copy(*paths, labelled, next(iter(labelled.added)))
