@@ -9,11 +9,13 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,16 +32,25 @@ def _checksum(source: str) -> int:
     return zlib.crc32(Path(source).read_bytes())
 
 
+class _OptionalCache(FunctionCache):
+    """What ``cache=True`` gives, except that a full disk does not stop the run."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
-    """Compile ``function`` on first use and keep the machine code on disk."""
+    """Compile ``function`` on first use and keep the machine code on disk, if possible."""
     # Numba sees a change to a kernel's own file, but not to those of the kernels that it calls.
     called = (function.__globals__.get(name) for name in function.__code__.co_names)
     sources = {_checksum(function.__code__.co_filename)}
-    sources = sources.union(*(_SOURCES[own] for own in called if isinstance(own, Dispatcher)))
+    kernels = [callee for callee in called if isinstance(callee, Dispatcher)]
+    sources = sources.union(*(_SOURCES[callee] for callee in kernels))
     function.__qualname__ += f"_{sum(sources):x}"
-    compiled = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(
-        function
-    )
+    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled._cache = _OptionalCache(function)
     _SOURCES[compiled] = sources
     return cast(Function, compiled)
 
