@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyproj
@@ -20,18 +21,30 @@ def _horizontal(text: str) -> pyproj.CRS:
     return crs.to_2d()
 
 
-def stated_crs(own: str | None, fallback: str | None) -> pyproj.CRS:
-    """A file's ``own`` horizontal CRS, or else the one that the user gave. Never a guess."""
-    if not (own or fallback):
+class _Wkt2CRS(pyproj.CRS):
+    """pyogrio asks for WKT 1, which cannot express some projections, though GDAL reads both."""
+
+    def to_wkt(self, *arguments: Any, **options: Any) -> str:
+        return super().to_wkt()
+
+
+def map_crs(wkt: str | None) -> pyproj.CRS | None:
+    """The horizontal part of a cloud's CRS, in a form that GeoPandas and rasterio can write."""
+    return _Wkt2CRS(_horizontal(wkt).to_wkt()) if wkt else None
+
+
+def stated_crs(declared: str | None, fallback: str | None) -> pyproj.CRS:
+    """A file's ``declared`` horizontal CRS, or else the one that the user gave. Never a guess."""
+    if not (declared or fallback):
         raise SilvapointError("It has no coordinate system. Set 'crs', for instance to EPSG:2154.")
     try:
-        crs = _horizontal(own or fallback)
+        crs = _horizontal(declared or fallback)
     except pyproj.exceptions.CRSError:
         raise SilvapointError(
-            f"'{(own or fallback or '')[:60]}' is no coordinate system."
+            f"'{(declared or fallback or '')[:60]}' is no coordinate system."
         ) from None
     if crs.is_engineering:
-        return stated_crs(None, fallback if own else None)
+        return stated_crs(None, fallback if declared else None)
     return crs
 
 
@@ -78,7 +91,7 @@ def reprojected(geometry: np.ndarray, source: pyproj.CRS, target: pyproj.CRS) ->
 
 def no_overlap(layers: dict[str, np.ndarray]) -> SilvapointError:
     """The error for two named sets of geometries."""
-    first, second = (f"{name} ({_describe_extent(own)})" for name, own in layers.items())
+    first, second = (f"{name} ({_describe_extent(shapes)})" for name, shapes in layers.items())
     return SilvapointError(
         f"The {first} and the {second} do not overlap. Check their coordinate systems."
     )

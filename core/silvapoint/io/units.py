@@ -1,5 +1,6 @@
 """Coordinate systems and units. Files keep theirs; computing is done in metres."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,11 +28,27 @@ class Frame:
         crs = pyproj.CRS(crs)
         units = {axis.direction == "up": axis.unit_conversion_factor for axis in crs.axis_info}
         horizontal = None if crs.is_geographic else units.get(False)
-        try:
-            wkt = crs.to_wkt("WKT1_GDAL")  # the version that LAS prescribes
-        except pyproj.exceptions.CRSError:
-            wkt = crs.to_wkt()
-        return Frame(wkt, horizontal, units.get(True), crs.is_geographic)
+        return Frame(_portable_wkt(crs), horizontal, units.get(True), crs.is_geographic)
+
+
+def _portable_wkt(crs: Any) -> str:
+    """WKT 1, which LAS prescribes and GeoPackage needs, unless only WKT 2 can express ``crs``."""
+    import pyproj
+
+    candidates = [crs]
+    if len(crs.axis_info) == 3 and not crs.is_compound and not crs.is_geocentric:
+        # WKT 1 has no third axis, so the heights become a vertical system with the same unit.
+        up = crs.axis_info[2]
+        heights = pyproj.CRS(
+            f'VERT_CS["{up.name}",VERT_DATUM["unknown",2005],'
+            f'UNIT["{up.unit_name}",{up.unit_conversion_factor!r}],AXIS["Up",UP]]'
+        )
+        with suppress(pyproj.exceptions.CRSError):
+            candidates.insert(0, pyproj.crs.CompoundCRS(crs.name, [crs.to_2d(), heights]))
+    for candidate in candidates:
+        with suppress(pyproj.exceptions.CRSError):
+            return candidate.to_wkt("WKT1_GDAL")
+    return crs.to_wkt()
 
 
 def metres_per_unit(
