@@ -37,3 +37,22 @@ def add_geo_keys(las, keys):
 
 def iou(predicted, truth):
     return (predicted & truth).sum() / (predicted | truth).sum()
+
+
+def write_ply(path, columns, comments=()):
+    """A binary PLY whose properties have exactly the names and types of ``columns``."""
+    records = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        *(f"comment {comment}" for comment in comments),
+        f"element vertex {len(records)}",
+        *(f"property {values.dtype.name} {name}" for name, values in columns.items()),
+        "end_header\n",
+    ]
+    path.write_bytes("\n".join(header).encode() + records.tobytes())
+    return path
+
+
+def named_axes(xyz):
+    return dict(zip("xyz", np.asarray(xyz, float).T, strict=True))

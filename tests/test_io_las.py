@@ -161,7 +161,7 @@ def test_fields_from_other_formats_keep_their_values_in_las(tmp_path):
     assert np.abs(las.xyz - xyz).max() < 1e-8
     assert las["Intensity_source"].tolist() == [-0.5, 0.25]
     assert las["scalar_Return_Number"].tolist() == [1, 99]
-    assert (list(las.classification), list(las.red)) == ([2, 64], [0, 255])
+    assert (list(las.classification), list(las.red)) == ([2, 64], [0, 255 * 256])
 
 
 def test_every_real_terrestrial_file_is_read(scans):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.io import Cloud
+from silvapoint.messages import collected, warnings_among
 
 POINTS = [[476773.25, 5429145.5, 263.125], [476772.0, 5429146.75, -2.5], [476775.5, 5429148.0, 0.0]]
 LABELS = [1, 0, 1]
@@ -104,3 +105,53 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     cloud = Cloud(np.array([[1.0, -2, 3]]), {"=note": np.array(["=1+1"])})
     write_cloud(tmp_path / "out.csv", cloud)
     assert (tmp_path / "out.csv").read_text() == "x,y,z,'=note\n1.0,-2.0,3.0,'=1+1\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("0,1,2\n", "{x},{y},{z}"),
+        ("0 1 2 3\n", "{x} {y} {z} 1"),
+        (",0,1,2\n", "{k},{x},{y},{z}"),
+        ("Unnamed: 0,0,1,2,3\n", "{k},{x},{y},{z},1"),
+        (",x,y,z\n", "{k},{x},{y},{z}"),
+        ('"","V1","V2","V3"\n', '"{k}",{x},{y},{z}'),
+        ('"";"X1";"X2";"X3"\n', '"{k}";{x};{y};{z}'),
+        ('"V1" "V2" "V3"\n', '"{k}" {x} {y} {z}'),
+        ("x,y,z,450,550\n", "{x},{y},{z},1,2"),
+        ("", "7 {k} {x} {y} {z} 9 9 9"),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 70])
+def test_numbered_headings_and_rows_are_not_coordinates(tmp_path, header, row, copies):
+    rows = [row.format(k=k, x=x, y=y, z=z) for k, (x, y, z) in enumerate(POINTS * copies)]
+    assert read(tmp_path, header + "\n".join(rows)).xyz.tolist() == POINTS * copies
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0 0 1.5 2.5 3.5 200\n0 1 1.6 2.6 3.6 210\n", "row and column"),
+        ("".join(f"{k * k} 1.5 2.5 3.5\n" for k in range(200)), "counts the rows"),
+        ("V1,V2,V3,V4\n" + "".join(f"{k},1.5,2.5,3.5\n" for k in range(200)), "counts the rows"),
+    ],
+)
+def test_columns_that_may_not_be_coordinates_need_a_header(tmp_path, text, cause):
+    with pytest.raises(SilvapointError, match=cause):
+        read(tmp_path, text)
+
+
+def test_a_column_named_x_is_x_even_if_it_counts(tmp_path):
+    text = "x y z label\n" + "".join(f"{k} 1.5 2.5 1\n" for k in range(200))
+    assert read(tmp_path, text).xyz[:, 0].tolist() == list(range(200))
+
+
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [("x,y,z,site\n1,2,3,Bärn\n", 1), ("x,y,z,Höhe\n1,2,3,4\n", 1), ("# Forêt\n1,2,3\n", 0)],
+)
+def test_undecodable_letters_are_reported_if_they_are_data(tmp_path, text, warned):
+    (tmp_path / "a.csv").write_text(text, encoding="cp1252")
+    with collected(pass_on=False) as messages:
+        assert read_cloud(tmp_path / "a.csv").xyz.tolist() == [[1, 2, 3]]
+    assert sum("a.csv is not UTF-8" in text for text in warnings_among(messages)) == warned

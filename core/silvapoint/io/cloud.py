@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io.names import names_in_file
 from silvapoint.io.units import Frame
+
+CLOUDCOMPARE_PREFIX = "scalar_"
+_WIDER_TYPES = {"bool": "uint8", "float16": "float32"}
 
 
 def plain_name(name: str) -> str:
     """A field's name without case, spaces or the prefix that CloudCompare gives it in PLY."""
-    return name.strip().lower().replace(" ", "_").removeprefix("scalar_")
+    return name.strip().lower().replace(" ", "_").removeprefix(CLOUDCOMPARE_PREFIX)
 
 
 def find_name(names: Iterable[str], wanted: str) -> str | None:
@@ -31,7 +35,7 @@ class Cloud:
     xyz
         (N, 3) float64 in the file's own units. NaN marks a point without a position.
     stored
-        The file's other values by name, (N,) or (N, K).
+        The file's other values by name, (N,) or (N, K). What it declares as no-data is NaN.
     added
         Results (N,) to write with them. One that shares a stored field's name replaces it.
     las
@@ -86,13 +90,16 @@ class Cloud:
 
 
 def flat_columns(fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """``fields`` with each (N, K) one split into ``name_0`` and so on."""
+    """``fields`` in types that files have, each (N, K) one split into ``name_0`` and so on."""
     columns = {}
     for name, values in fields.items():
+        values = values.astype(_WIDER_TYPES.get(values.dtype.name, values.dtype), copy=False)
         if values.ndim == 1:
-            columns[name] = values.astype(np.uint8) if values.dtype == bool else values
+            columns[name] = values
         else:
-            columns |= {f"{name}_{k}": column for k, column in enumerate(values.T)}
+            parts = {f"{name}_{k}": column for k, column in enumerate(values.T)}
+            free = names_in_file(parts, reserved=fields)
+            columns |= {free[part]: column for part, column in parts.items()}
     return columns
 
 

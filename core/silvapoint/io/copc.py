@@ -11,10 +11,12 @@ import lazrs
 import numpy as np
 
 from silvapoint.io.cloud import Cloud, plain_name
+from silvapoint.io.colours import CHANNELS
 from silvapoint.io.las_writer import as_las
+from silvapoint.io.write_errors import reporting_write_errors
 
 NODE_POINTS, DEPTH = 60_000, 10
-_SHOWN = ("intensity", "classification", "red", "green", "blue")
+_SHOWN = ("intensity", "classification", "withheld", *CHANNELS, "r", "g", "b")
 _ENTRY = np.dtype([("key", "<i4", 4), ("offset", "<u8"), ("size", "<i4"), ("points", "<i4")])
 
 
@@ -42,6 +44,11 @@ def write_copc(stream: BinaryIO, cloud: Cloud, made_by: str = "") -> None:
     shown = [name for name in cloud.stored if plain_name(name) in _SHOWN] + list(cloud.added)
     fields = {name: cloud.fields[name][placed] for name in shown}
     las = as_las(Cloud(cloud.xyz[placed], fields, frame=cloud.frame), made_by)
+    with reporting_write_errors(stream) as watched:
+        _write_nodes(watched, las)
+
+
+def _write_nodes(stream: BinaryIO, las: laspy.LasData) -> None:
     las.update_header()
     header, point_format = las.header, las.header.point_format
     side = max(*np.subtract(header.maxs, header.mins), 1) * 1.001

@@ -9,7 +9,8 @@ import pyproj
 from pye57 import libe57
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.cloud import Cloud, holds_exactly
+from silvapoint.io.cloud import Cloud
+from silvapoint.io.scans import Scan, merge_scans
 from silvapoint.io.units import Frame
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -36,8 +37,14 @@ def _raw_fields(file: pye57.E57, header: Any) -> dict[str, np.ndarray]:
     return fields
 
 
-def _read_scan(file: pye57.E57, index: int) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
-    """Positions (N, 3), other fields, and the scanner's position (3,)."""
+def _pose_part(header: Any, part: str, defaults: dict[str, float]) -> np.ndarray:
+    """The numbers of a scan's rotation or translation. Writers list them in any order."""
+    if not header.node.isDefined(f"pose/{part}"):
+        return np.array(list(defaults.values()))
+    return np.array([header.node["pose"][part][name].value() for name in defaults], float)
+
+
+def _read_scan(file: pye57.E57, index: int) -> Scan:
     header = file.get_header(index)
     fields = _raw_fields(file, header)
     if _CARTESIAN[0] in fields:
@@ -47,18 +54,14 @@ def _read_scan(file: pye57.E57, index: int) -> tuple[np.ndarray, dict[str, np.nd
             np.column_stack([fields.pop(name) for name in _SPHERICAL])
         )
     invalid = next((fields[name] != 0 for name in _STATES if name in fields), np.zeros(len(xyz)))
-    scanner = np.zeros(3)
+    scanner = _pose_part(header, "translation", dict.fromkeys("xyz", 0.0))
     if header.has_pose():
-        xyz, scanner = file.to_global(xyz, header.rotation, header.translation), header.translation
+        rotation = _pose_part(header, "rotation", {"w": 1.0, "x": 0.0, "y": 0.0, "z": 0.0})
+        xyz = file.to_global(xyz, rotation, scanner)
     # Beams without a return fill the scanner's grid, but they are not points.
     real = np.logical_not(invalid)
     fields = {_NAMES.get(n, n): values[real] for n, values in fields.items() if n not in _STATES}
-    return xyz[real], fields | {"scan_id": np.full(real.sum(), index + 1)}, scanner
-
-
-def _narrowest(values: np.ndarray) -> np.ndarray:
-    kinds = (np.uint8, np.uint16, np.int32, np.float32)
-    return values.astype(next((kind for kind in kinds if holds_exactly(values, kind)), np.float64))
+    return Scan(xyz[real], fields, scanner)
 
 
 def _frame(file: pye57.E57) -> Frame:
@@ -72,14 +75,4 @@ def _frame(file: pye57.E57) -> Frame:
 def read(path: Path) -> Cloud:
     with pye57.E57(str(path)) as file:
         scans = [_read_scan(file, index) for index in range(file.scan_count)]
-        frame = _frame(file)
-    if not scans:
-        return Cloud(np.empty((0, 3)))
-    stored = {
-        name: _narrowest(
-            np.concatenate([f.get(name, np.full(len(p), np.nan)) for p, f, _ in scans])
-        )
-        for name in dict.fromkeys(name for _, fields, _ in scans for name in fields)
-    }
-    xyz = np.concatenate([points for points, _, _ in scans])
-    return Cloud(xyz, stored, frame=frame, scanners=np.array([at for _, _, at in scans]))
+        return merge_scans(scans, _frame(file))

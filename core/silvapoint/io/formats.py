@@ -16,6 +16,7 @@ READABLE = {
     ".las": "las",
     ".ply": "ply",
     ".e57": "e57",
+    ".ptx": "ptx",
     ".pcd": "pcd",
     ".npy": "npy",
 } | dict.fromkeys(_TEXT, "text")

@@ -1,24 +1,24 @@
 """Read LAS, LAZ and COPC."""
 
-import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import laspy
 import numpy as np
-import pyproj
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud
-from silvapoint.io.units import METRES_PER, Frame
+from silvapoint.io.extra_bytes import attach_no_data, values_of
+from silvapoint.io.las_counts import check_record_counts, count_points
+from silvapoint.io.las_crs import frame_of
+from silvapoint.io.ray_clouds import with_non_returns_withheld
+from silvapoint.io.units import Frame
+from silvapoint.messages import warn
 
-_HORIZONTAL_UNIT_KEY, _VERTICAL_CRS_KEY, _VERTICAL_UNIT_KEY = 3076, 4096, 4099
-_UNIT_CODES = {9001: METRES_PER["m"], 9002: METRES_PER["ft"], 9003: METRES_PER["us-ft"]}
 RECORD_ID = ("Silvapoint", [1])  # of the variable-length record that says what made a file
-_MOST_POINTS_PER_BYTE = 200  # real scans compress to about 0.3
+_SURVEYED_POINTS = 1_000_000  # at a time
 
 
 class _Fields(Mapping[str, np.ndarray]):
@@ -31,66 +31,13 @@ class _Fields(Mapping[str, np.ndarray]):
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._names:
             raise KeyError(name)
-        return np.asarray(self._las[name])
+        return values_of(self._las, name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 
     def __len__(self) -> int:
         return len(self._names)
-
-
-def frame_of(header: laspy.LasHeader) -> Frame:
-    """The CRS and units. laspy overlooks the GeoTIFF keys for heights and for units."""
-    try:
-        crs = header.parse_crs()
-    except pyproj.exceptions.CRSError:
-        # The record is written back as it is; all that computing needs from it is the unit.
-        wkt = "".join(vlr.string for vlr in header.vlrs.get("WktCoordinateSystemVlr")).lower()
-        return Frame(horizontal=METRES_PER["ft"] if "foot" in wkt or "feet" in wkt else None)
-    frame = Frame.of_crs(crs) if crs else Frame()
-    directories = header.vlrs.get("GeoKeyDirectoryVlr")
-    keys = {key.id: key.value_offset for vlr in directories for key in vlr.geo_keys}
-    vertical = frame.vertical or _UNIT_CODES.get(keys.get(_VERTICAL_UNIT_KEY, 0))
-    code = str(keys.get(_VERTICAL_CRS_KEY, ""))
-    if code and not frame.vertical and code in pyproj.get_codes("EPSG", "VERTICAL_CRS"):
-        heights = pyproj.CRS.from_epsg(code)
-        unit = heights.axis_info[0].unit_conversion_factor
-        vertical = vertical or unit
-        if crs and crs.is_projected and np.isclose(unit, vertical):
-            frame = Frame.of_crs(pyproj.crs.CompoundCRS(crs.name, [crs, heights]))
-    horizontal = _UNIT_CODES.get(keys.get(_HORIZONTAL_UNIT_KEY, 0)) or frame.horizontal
-    return replace(frame, horizontal=horizontal, vertical=vertical)
-
-
-def _check_record_counts(path: Path) -> None:
-    """laspy would try to read as many variable-length records as a damaged header claims."""
-    with path.open("rb") as stream:
-        head = stream.read(247)
-    if not head.startswith(b"LASF"):
-        raise SilvapointError("It is not a LAS or LAZ file: it does not begin with 'LASF'.")
-    size = path.stat().st_size
-    points_at, records = struct.unpack_from("<II", head, 96)
-    extended_at, extended = struct.unpack_from("<QI", head, 235) if head[25] >= 4 else (0, 0)
-    if max(points_at, 54 * records, extended and extended_at + 60 * extended) > size:
-        raise SilvapointError(f"It is cut short or damaged: its header needs over {size:,} bytes.")
-
-
-def _check_point_count(header: laspy.LasHeader, size: int) -> None:
-    """laspy returns what there is of a truncated file, without complaint."""
-    end = header.start_of_first_evlr if header.number_of_evlrs else size
-    room, claimed = end - header.offset_to_point_data, header.point_count
-    if header.are_points_compressed:
-        if claimed > _MOST_POINTS_PER_BYTE * room:
-            raise SilvapointError(f"It is damaged: {claimed:,} points cannot fit {size:,} bytes.")
-        return
-    held = room // header.point_format.size
-    unfinished = not claimed and held  # the writer never came back to count its points
-    if claimed > held or unfinished:
-        raise SilvapointError(
-            f"It is cut short or damaged: its header says {claimed:,} points, "
-            f"but it holds {held:,}."
-        )
 
 
 def _check_decoded(header: laspy.LasHeader, xyz: np.ndarray) -> None:
@@ -108,15 +55,34 @@ def _check_decoded(header: laspy.LasHeader, xyz: np.ndarray) -> None:
         )
 
 
+def _correct_header(path: Path, header: laspy.LasHeader, count: int) -> None:
+    """Give ``header`` the true ``count``, and the bounds too, which will be just as stale."""
+    warn(
+        f"The header of {path.name} counts {header.point_count:,} points, but the file holds "
+        f"{count:,}. All are read. If its writer was interrupted, others may be missing."
+    )
+    with laspy.open(path) as reader:
+        reader.header.point_count = count
+        corners = [
+            [(points[axis].min(), points[axis].max()) for axis in "xyz"]
+            for points in reader.chunk_iterator(_SURVEYED_POINTS)
+        ]
+    header.point_count = count
+    header.mins, header.maxs = np.min(corners, axis=(0, 2)), np.max(corners, axis=(0, 2))
+
+
 @contextmanager
 def open_las(path: Path, selection: Any = None) -> Iterator[laspy.LasReader]:
     """A reader whose header has been checked against the file. ``selection`` limits decoding."""
-    _check_record_counts(path)
+    check_record_counts(path)
     selection = laspy.DecompressionSelection.all() if selection is None else selection
     with laspy.open(path, decompression_selection=selection) as reader:
-        _check_point_count(reader.header, path.stat().st_size)
-        if not (np.isfinite(reader.header.scales) & (reader.header.scales != 0)).all():
-            raise SilvapointError(f"It is damaged: its scales are {reader.header.scales}.")
+        header = reader.header
+        if not (np.isfinite(header.scales) & (header.scales != 0)).all():
+            raise SilvapointError(f"It is damaged: its scales are {header.scales}.")
+        if (count := count_points(path, header)) > header.point_count:
+            _correct_header(path, header, count)
+        attach_no_data(header)
         yield reader
 
 
@@ -131,7 +97,8 @@ def coordinates(header: laspy.LasHeader, points: Any) -> np.ndarray:
 
 
 def _as_cloud(las: laspy.LasData, frame: Frame) -> Cloud:
-    return Cloud(coordinates(las.header, las.points), _Fields(las), frame=frame, las=las)
+    cloud = Cloud(coordinates(las.header, las.points), _Fields(las), frame=frame, las=las)
+    return with_non_returns_withheld(cloud, bool(las.vlrs.get_by_id("raycloudtools")))
 
 
 def read(path: Path) -> Cloud:
@@ -163,5 +130,5 @@ def joined(like: Cloud, records: list[np.ndarray]) -> Cloud:
 def read_record(path: Path) -> str:
     """What made the file, if that was Silvapoint."""
     with open_las(path) as reader:
-        own = reader.header.vlrs.get_by_id(*RECORD_ID)
-    return own[0].record_data.decode() if own else ""
+        records = reader.header.vlrs.get_by_id(*RECORD_ID)
+    return records[0].record_data.decode() if records else ""

@@ -9,13 +9,32 @@ import numpy as np
 
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
-from silvapoint.io.cloud import Cloud, decimals_used, flat_columns, holds_exactly, plain_name
+from silvapoint.io.cloud import (
+    Cloud,
+    decimals_used,
+    find_name,
+    flat_columns,
+    holds_exactly,
+    plain_name,
+)
+from silvapoint.io.colours import colour_fields, with_16_bit_colours
+from silvapoint.io.extra_bytes import LONGEST_NAME, MOST_FIELDS, extra_names, freeze_descriptors
 from silvapoint.io.las import RECORD_ID
+from silvapoint.io.write_errors import reporting_write_errors
 
-LONGEST_NAME = 32  # bytes
-_ALIASES = {"r": "red", "g": "green", "b": "blue"}
-# laspy would take an extra field with one of these names for the standard one.
-_RESERVED = {"x", "y", "z", "bit_fields", "classification_flags", "raw_classification"}
+
+class _Records(laspy.PackedPointRecord):
+    def memoryview(self) -> memoryview:
+        """As plain bytes: NumPy makes no buffer of records that have a colon in a name."""
+        return self.array.view(np.uint8).data
+
+
+def _check_field_count(count: int) -> None:
+    if count > MOST_FIELDS:
+        raise SilvapointError(
+            f"LAS can describe {MOST_FIELDS} extra fields, and this cloud would have {count}. "
+            "Write .ply, .npy or .txt."
+        )
 
 
 def check(cloud: Cloud) -> None:
@@ -24,14 +43,26 @@ def check(cloud: Cloud) -> None:
             f"LAS cannot hold points without coordinates, and this cloud has {unplaced:,}. "
             "Write .ply or .txt, which keep them."
         )
-    for name, values in (cloud.fields if cloud.las is None else cloud.added).items():
+    for name in cloud.added:
         if len(name.encode(errors="replace")) > LONGEST_NAME:
             raise SilvapointError(
                 f"The field name '{name}' is longer than the {LONGEST_NAME} bytes that LAS "
                 "allows. Shorten it, or write .ply or .txt."
             )
+    columns = flat_columns(cloud.fields if cloud.las is None else cloud.added)
+    for name, values in columns.items():
         if values.dtype.kind not in "biuf":
             raise SilvapointError(f"LAS cannot hold the text in '{name}'. Write .csv or .txt.")
+    point_format = _point_format(columns) if cloud.las is None else cloud.las.point_format
+    standard = set(point_format.standard_dimension_names)
+    new = {name for name in columns if plain_name(name) not in standard}
+    _check_field_count(len(new.union(point_format.extra_dimension_names)))
+
+
+def _point_format(columns: Mapping[str, np.ndarray]) -> laspy.PointFormat:
+    if find_name(columns, "nir"):
+        return laspy.PointFormat(8)
+    return laspy.PointFormat(7 if colour_fields(columns) else 6)
 
 
 def _fits(values: np.ndarray, dimension: laspy.DimensionInfo) -> bool:
@@ -42,11 +73,10 @@ def _fits(values: np.ndarray, dimension: laspy.DimensionInfo) -> bool:
 
 def _new_records(cloud: Cloud) -> tuple[laspy.LasData, dict[str, np.ndarray]]:
     """Standard records for a cloud from another format, and the fields that they cannot hold."""
-    columns = flat_columns(cloud.fields)
-    standard = {name: _ALIASES.get(plain_name(name), plain_name(name)) for name in columns}
-    present = set(standard.values())
-    point_format = 8 if "nir" in present else 7 if {"red", "green", "blue"} <= present else 6
-    header = laspy.LasHeader(version="1.4", point_format=point_format)
+    columns = with_16_bit_colours(flat_columns(cloud.fields))
+    standard = {name: plain_name(name) for name in columns}
+    standard |= {name: channel for channel, name in colour_fields(columns).items()}
+    header = laspy.LasHeader(version="1.4", point_format=_point_format(columns))
     header.global_encoding.wkt = True
     if cloud.frame.wkt:
         header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(cloud.frame.wkt))
@@ -61,14 +91,23 @@ def _new_records(cloud: Cloud) -> tuple[laspy.LasData, dict[str, np.ndarray]]:
     las.return_number[:] = las.number_of_returns[:] = 1
 
     free = {dimension.name: dimension for dimension in header.point_format.dimensions[3:]}
-    taken = _RESERVED | set(free)
     extra = {}
     for name, values in columns.items():
         if standard[name] in free and _fits(values, free[standard[name]]):
             las[standard[name]] = values.astype(free.pop(standard[name]).dtype or np.uint8)
         else:
-            extra[f"{name}_source" if name.lower() in taken else name] = values
-    return las, extra
+            extra[name] = values
+    names = extra_names(extra, header.point_format)
+    return las, {names[name]: values for name, values in extra.items()}
+
+
+def _added_fields(cloud: Cloud) -> dict[str, np.ndarray]:
+    """The results for a cloud from LAS. Those that replace a field keep its name."""
+    columns, point_format = flat_columns(cloud.added), cloud.las.point_format
+    present = set(list(point_format.dimension_names)[3:])
+    new = {name: values for name, values in columns.items() if name not in present}
+    names = extra_names(new, point_format)
+    return {names.get(name, name): values for name, values in columns.items()}
 
 
 def _with_fields(
@@ -101,6 +140,8 @@ def _with_fields(
             if name not in standard
         ]
     )
+    _check_field_count(len(list(header.point_format.extra_dimensions)))
+    freeze_descriptors(header)
     copy = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(las.points), header=header))
     kept = [n for n in las.points.array.dtype.names if n not in replaced]
     copy.points.array[kept] = las.points.array[kept]
@@ -111,7 +152,7 @@ def _with_fields(
 
 def as_las(cloud: Cloud, made_by: str = "") -> laspy.LasData:
     """``made_by`` is the record of what made the cloud, for the header."""
-    las, fields = _new_records(cloud) if cloud.las is None else (cloud.las, cloud.added)
+    las, fields = _new_records(cloud) if cloud.las is None else (cloud.las, _added_fields(cloud))
     return _with_fields(las, fields, made_by)
 
 
@@ -124,10 +165,13 @@ def write_pieces(stream: BinaryIO, clouds: Iterable[Cloud], suffix: str, made_by
     pieces = (as_las(cloud, made_by) for cloud in clouds)
     las = next(pieces)
     # Descriptions in other encodings are kept as bytes.
-    with laspy.LasWriter(
-        stream, las.header, suffix == ".laz", closefd=False, encoding_errors="ignore"
-    ) as writer:
-        writer.write_points(las.points)
+    with (
+        reporting_write_errors(stream) as watched,
+        laspy.LasWriter(
+            watched, las.header, suffix == ".laz", closefd=False, encoding_errors="ignore"
+        ) as writer,
+    ):
+        writer.write_points(_Records(las.points.array, las.point_format))
         for las in pieces:
-            writer.write_points(las.points)
+            writer.write_points(_Records(las.points.array, las.point_format))
         writer.write_evlrs(las.header.evlrs)

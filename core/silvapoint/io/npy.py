@@ -1,5 +1,6 @@
 """NumPy files: an (N, 3) array, or records with the fields x, y, z and any others."""
 
+import warnings
 from pathlib import Path
 from typing import BinaryIO
 
@@ -7,7 +8,11 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, flat_columns
+from silvapoint.io.names import names_in_file
 from silvapoint.io.records import columns_of, pack
+from silvapoint.io.write_errors import reporting_write_errors
+
+_LONGEST_HEADER = 2**20  # bytes; NumPy's own limit is reached by a few hundred fields
 
 
 def as_cloud(array: np.ndarray) -> Cloud:
@@ -22,10 +27,16 @@ def as_cloud(array: np.ndarray) -> Cloud:
 
 def read(path: Path) -> Cloud:
     # Mapping first checks the header's shape against the file's size.
-    return as_cloud(np.array(np.load(path, mmap_mode="r", allow_pickle=False)))
+    mapped = np.load(path, mmap_mode="r", allow_pickle=False, max_header_size=_LONGEST_HEADER)
+    return as_cloud(np.array(mapped))
 
 
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
     columns = flat_columns(cloud.fields)
-    columns = {name: c.astype(str) if c.dtype == object else c for name, c in columns.items()}
-    np.save(stream, pack(cloud.xyz, columns), allow_pickle=False)
+    names = names_in_file(columns)
+    columns = {
+        names[name]: c.astype(str) if c.dtype == object else c for name, c in columns.items()
+    }
+    with reporting_write_errors(stream) as watched, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Stored array in format")  # for non-Latin names
+        np.save(watched, pack(cloud.xyz, columns), allow_pickle=False)

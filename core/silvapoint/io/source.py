@@ -11,7 +11,7 @@ from silvapoint.io.memory import require_memory
 
 PIECE = 2_000_000  # points
 # Memory per byte of a file that is read and written whole.
-_GROWTH = {"npy": 3.5, "ply": 4, "pcd": 5, "text": 3, "e57": 8}
+_GROWTH = {"npy": 3.5, "ply": 4, "pcd": 5, "text": 3, "e57": 8, "ptx": 5}
 
 
 def is_las(path: Path | None) -> bool:
@@ -72,7 +72,9 @@ class Source:
         from silvapoint.io.las import joined
 
         pieces = self.numbered_pieces()
-        records = [own.las.points.array[-first % step :: step].copy() for own, (first, _) in pieces]
+        records = [
+            cloud.las.points.array[-first % step :: step].copy() for cloud, (first, _) in pieces
+        ]
         return joined(self.sample, records)
 
     def _read_again(self) -> Iterator[Cloud]:
@@ -85,7 +87,7 @@ class Source:
 
     def output_size(self, suffix: str) -> float:
         """Roughly the bytes of this cloud with a few more fields, in the format of ``suffix``."""
-        record = 24 + sum(own.dtype.itemsize for own in self.sample.added.values())
+        record = 24 + sum(values.dtype.itemsize for values in self.sample.added.values())
         if self.sample.las is not None:
             record = self.sample.las.point_format.size
         return self.count * (record + 8) * (0.3 if suffix.lower() == ".laz" else 1)

@@ -11,10 +11,21 @@ import pandas as pd
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, holds_exactly
-from silvapoint.io.text_layout import SPACES, TextLayout, is_comment, is_number, sniff, split
+from silvapoint.io.ray_clouds import with_non_returns_withheld
+from silvapoint.io.text_layout import (
+    PADDING,
+    SPACES,
+    TextLayout,
+    is_comment,
+    is_number,
+    sniff,
+    split,
+)
 from silvapoint.io.units import Frame
+from silvapoint.messages import warn
 
 _SNIFFED_LINES, _LONGEST_LINE = 300, 2**16
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
 def _open(path: Path, skip: int = 0) -> TextIO:
@@ -99,17 +110,32 @@ def read(path: Path) -> Cloud:
         )
 
     xyz = np.ascontiguousarray(table[layout.axes].to_numpy(np.float64))
-    if layout.names[0] == "x" and len(layout.names) > 3 and _counts_rows(xyz[:, 0]):
+    if not layout.has_names and len(layout.names) > 3 and _counts_rows(xyz[:, 0]):
         raise SilvapointError(
             "Its first column counts the rows, so it is not x. Add a header such as 'id x y z'."
         )
     stored: dict[str, np.ndarray] = {}
     for index, name in enumerate(layout.names):
         trailing = name == f"column_{index + 1}" and len(table) and table[index].isna().all()
-        if index not in layout.axes and not trailing:
+        if index not in layout.axes and not trailing and name != PADDING:
             stored[f"{name}_{index + 1}" if name in stored else name] = _field(table[index])
-    return Cloud(xyz, stored, frame=Frame(None, layout.units[0], layout.units[2]))
+    _warn_of_undecodable(path, stored)
+    cloud = Cloud(xyz, stored, frame=Frame(None, layout.units[0], layout.units[2]))
+    return with_non_returns_withheld(cloud)
 
 
 def _counts_rows(values: np.ndarray) -> bool:
-    return len(values) >= 100 and bool((np.diff(values) == 1).all())
+    """Whether ``values`` (N,) are row numbers, perhaps of rows that were filtered since."""
+    steps = np.diff(values)
+    return len(values) >= 100 and bool((steps >= 1).all() and (steps % 1 == 0).all())
+
+
+def _warn_of_undecodable(path: Path, fields: dict[str, np.ndarray]) -> None:
+    """Titles and comments may be in any encoding, since nothing of them is kept."""
+    for name, values in fields.items():
+        texts = np.append(values, name) if values.dtype.kind == "U" else np.array([name])
+        if (np.char.find(texts, _REPLACEMENT) >= 0).any():
+            warn(
+                f"{path.name} is not UTF-8, so letters in its column '{name}' are replaced by "
+                f"{_REPLACEMENT}. Save it as UTF-8 to keep them."
+            )

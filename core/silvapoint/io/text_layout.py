@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.units import METRES_PER
+from silvapoint.messages import note
 
 SPACES = " "
 _STYLES = [(s, d) for d in ".," for s in (SPACES, "\t", ";", ",", "|")]
@@ -24,7 +25,9 @@ _AXIS = re.compile(
     r"(?:[ _(\[]+(m|cm|mm|ft|feet|us-ft)[)\]]?)?"
 )
 _UNNAMED = re.compile(r"(v|var|col|column|field|x)?[ _]?\d*", re.IGNORECASE)
-_PTS_FIELDS = {
+_INDEX_HEADINGS = ("", "Unnamed: 0")  # of the row names that R and pandas write
+PADDING = "_"  # the name of a column that only fills a place
+PTS_FIELDS = {
     4: ["intensity"],
     6: ["red", "green", "blue"],
     7: ["intensity", "red", "green", "blue"],
@@ -40,6 +43,7 @@ class TextLayout:
     axes: list[int]  # the columns of x, y and z
     units: list[float | None]  # metres per unit of x, y and z, where the header says
     declared: int | None  # a count of points on a line of its own
+    has_names: bool = True  # or else the columns were told by their order
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -84,6 +88,38 @@ def _find_axes(names: list[str]) -> tuple[list[int], list[float | None]] | None:
     return axes, [METRES_PER.get(unit) for unit in units]
 
 
+def _numbers_columns(names: list[str]) -> bool:
+    """Whether a header says no more than V1, V2, V3 or the like."""
+    return all(name in _INDEX_HEADINGS or _UNNAMED.fullmatch(name) for name in names)
+
+
+def _is_pandas_header(row: list[str]) -> bool:
+    """The columns of an array are headed 0, 1, 2, which reads like a point."""
+    headings = row[1:] if row and row[0] in _INDEX_HEADINGS else row
+    return len(headings) >= 3 and headings == [str(k) for k in range(len(headings))]
+
+
+def _by_order(leading: list[str], width: int) -> list[str]:
+    """Names for ``width`` columns in which x, y and z follow the ``leading`` ones."""
+    names = [*leading, "x", "y", "z"]
+    return names + [f"column_{k + 1}" for k in range(len(names), width)]
+
+
+def _names_without_header(rows: list[list[str]], decimal: str, suffix: str) -> list[str]:
+    """The names of as many columns as can be told from the ``rows``, which are equally wide."""
+    whole = [all(cell.isdecimal() for cell in column) for column in zip(*rows, strict=True)]
+    fractional = [any(decimal in cell for cell in column) for column in zip(*rows, strict=True)]
+    if whole[:2] == [True, True] and fractional[2:5] == [True, True, True]:
+        if whole[5:] != [True, True, True]:
+            raise SilvapointError(
+                "Its first two columns are whole numbers, so they may be a scan's row and column "
+                "and not x and y. Add a header such as 'row column x y z' or 'x y z a b'."
+            )
+        note("The columns are read as FARO's: row, column, x, y, z, red, green and blue.")
+        return ["row", "column", "x", "y", "z", *PTS_FIELDS[6]]
+    return ["x", "y", "z", *(PTS_FIELDS.get(len(whole), []) if suffix == ".pts" else [])]
+
+
 def _header(preamble: list[str], separator: str, width: int) -> list[str] | None:
     """The column names, from the lowest line above the points that has them."""
     unknown = None
@@ -100,7 +136,10 @@ def _header(preamble: list[str], separator: str, width: int) -> list[str] | None
         names = split(bare, separator)
         if unknown is None and not is_comment(line) and sum(map(bool, names)) >= max(3, width - 1):
             unknown = names
-    if unknown and len(unknown) == width and not all(map(_UNNAMED.fullmatch, unknown)):
+    if unknown and _numbers_columns(unknown):
+        has_index = width > 3 and (unknown[0] in _INDEX_HEADINGS or len(unknown) == width - 1)
+        return _by_order(["row"], width) if has_index else None
+    if unknown and len(unknown) == width:
         raise SilvapointError(
             f"Its header does not say which columns are x, y and z: {', '.join(unknown)}. "
             "Name them x, y and z, or begin the line with # if it is a title."
@@ -137,21 +176,27 @@ def sniff(lines: list[str], suffix: str) -> TextLayout:
         # A damaged first row must count as a point, to be reported and not skipped.
         numbers = _numbers(row, decimal)
         starts_alike = _numbers(row[:1], decimal) == _numbers(full[-1][:1], decimal)
-        return numbers >= 2 and (starts_alike or len(row) == width)
+        return numbers >= 2 and (starts_alike or len(row) == width) and not _find_axes(row)
 
-    first = next(k for k, row in enumerate(rows) if is_point(row))
+    first = next((k for k, row in enumerate(rows) if is_point(row)), None)
+    if first is None:
+        return _without_points(lines)
     counts = [row[0] for row in rows[:first] if sum(map(bool, row)) == 1 and row[0].isdecimal()]
     names = _header(lines[:first], separator, width)
+    if names is None and not counts and len(full) > 1 and _is_pandas_header(rows[first]):
+        note("The first row, which counts 0, 1, 2, is read as a header and not as a point.")
+        first += 1
+        names = _header(lines[:first], separator, width)
     if names and sum(map(bool, names)) < max(sum(map(bool, row)) for row in full) - 1:
         raise SilvapointError(
             f"Its header names {len(names)} columns, but its rows have {width}. If commas are "
             "both separator and decimal mark, save it with semicolons."
         )
-    found = _find_axes(names) if names else None
+    has_names = names is not None
     if names is None:
-        names = ["x", "y", "z", *(_PTS_FIELDS.get(width, []) if suffix == ".pts" else [])]
+        points = [row for row in rows[first:] if len(row) == width and _numbers(row, decimal) >= 3]
+        names = _names_without_header(points, decimal, suffix)
     names = [name or f"column_{k + 1}" for k, name in enumerate([*names, *[""] * width][:width])]
-    axes, units = found or ([0, 1, 2], [None, None, None])
-    return TextLayout(
-        separator, decimal, first, names, axes, units, int(counts[-1]) if counts else None
-    )
+    axes, units = _find_axes(names) or ([0, 1, 2], [None, None, None])
+    declared = int(counts[-1]) if counts else None
+    return TextLayout(separator, decimal, first, names, axes, units, declared, has_names)

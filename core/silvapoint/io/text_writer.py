@@ -1,11 +1,40 @@
 """Write points as delimited text."""
 
+import re
 from typing import BinaryIO
 
 import numpy as np
 
-from silvapoint.io.cloud import Cloud, decimals_used, flat_columns
+from silvapoint.io.cloud import Cloud, decimals_used, find_name, flat_columns
+from silvapoint.io.colours import CHANNELS, colour_fields, with_8_bit_colours
+from silvapoint.io.names import names_in_file, printable
 from silvapoint.io.table_writer import write_csv
+from silvapoint.io.text_layout import PADDING
+from silvapoint.messages import note
+
+Columns = list[tuple[str, np.ndarray]]
+# For PTS columns that the cloud has no values for: the middle of each range.
+_PTS_FILLERS = {"intensity": 0.0, **dict.fromkeys(CHANNELS, 128)}
+
+
+def _word(name: str) -> str:
+    return re.sub(r'[\s"]', "_", printable(name))
+
+
+def _pts_columns(fields: dict[str, np.ndarray], count: int) -> tuple[Columns, bool]:
+    """The columns after x, y and z, and whether they are only those that PTS defines.
+
+    Programs tell PTS columns by their place, so no other field may stand in the first seven.
+    """
+    names = {"intensity": find_name(fields, "intensity"), **colour_fields(fields)}
+    others = [(name, values) for name, values in fields.items() if name not in names.values()]
+    columns = []
+    for standard, filler in _PTS_FILLERS.items():
+        if name := names.get(standard):
+            columns.append((name, fields[name]))
+        elif others or (standard == "intensity" and fields):
+            columns.append((PADDING, np.full(count, filler)))
+    return columns + others, not others
 
 
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
@@ -13,15 +42,25 @@ def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
 
     xyz = np.round(cloud.xyz, decimals_used(cloud.xyz, 9))
     fields = flat_columns(cloud.fields)
+    names = names_in_file(fields, printable if suffix == ".csv" else _word, [*"xyz", PADDING])
+    fields = {names[name]: values for name, values in fields.items()}
     if suffix == ".csv":
         write_csv(stream, dict(zip("xyz", xyz.T, strict=True)) | fields)
         return
-    # CloudCompare's header, which it reads back as field names.
-    names = ["_".join(name.split()) for name in fields]
-    stream.write(" ".join(["//X Y Z", *names]).encode() + b"\n")
+    fields = with_8_bit_colours(fields)
+    columns, is_standard = list(fields.items()), False
     if suffix == ".pts":
         stream.write(b"%d\n" % len(cloud))
-    table = pd.DataFrame(dict(enumerate([*xyz.T, *fields.values()])), copy=False).replace(
-        "", np.nan
+        columns, is_standard = _pts_columns(fields, len(cloud))
+        if not is_standard:
+            note(
+                "PTS has no place for labels, so they follow its seven columns. CloudCompare reads "
+                "them, but some programs refuse such a file. LAZ and PLY have no such limit."
+            )
+    if not (is_standard and len(cloud)):
+        # CloudCompare's header, which it reads back as field names.
+        stream.write(" ".join(["//X Y Z", *(name for name, _ in columns)]).encode() + b"\n")
+    table = pd.DataFrame(dict(enumerate([*xyz.T, *(values for _, values in columns)])), copy=False)
+    table.replace("", np.nan).to_csv(
+        stream, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n"
     )
-    table.to_csv(stream, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n")
