@@ -15,7 +15,6 @@ from silvapoint.messages import warn
 _MOST_POINTS_PER_BYTE = 200  # real scans compress to about 0.3
 _LONGEST_STEP = 1000  # units from one point to the next, unless the stated bounds are larger
 _UNCHUNKED, _LAYERED = 1, 3  # LAZ compressors
-_REMEDY = "Export it again, or repair its header with 'lasinfo -repair'."
 
 
 def check_record_counts(path: Path) -> None:
@@ -81,7 +80,7 @@ def _count_by_decoding(chunk: bytes, codec: lazrs.LazVlr, claimed: int) -> int:
     count = 1 + bisect_left(counts, True, key=lambda count: not _decodes(chunk[:-1], codec, count))
     if count < codec.chunk_size() and _decodes(chunk, codec, count + 1):
         raise SilvapointError(
-            f"Its header counts too few points, and how many there are cannot be told. {_REMEDY}"
+            "Its header counts too few points, and the true number cannot be told. Export it again."
         )
     return count
 

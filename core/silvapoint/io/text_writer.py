@@ -34,6 +34,9 @@ def _pts_columns(fields: dict[str, np.ndarray], count: int) -> tuple[Columns, bo
             columns.append((name, fields[name]))
         elif others or (standard == "intensity" and fields):
             columns.append((PADDING, np.full(count, filler)))
+    if others and columns[0][1].dtype.kind in "iu":
+        # CloudCompare would take whole numbers that begin below 256 for the red.
+        columns[0] = (columns[0][0], columns[0][1].astype(np.float64))
     return columns + others, not others
 
 
