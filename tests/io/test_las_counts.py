@@ -13,6 +13,7 @@ from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.errors import SilvapointWarning
 from silvapoint.io import Cloud
 from silvapoint.io.copc import write_copc
+from silvapoint.io.files import reading
 from silvapoint.io.las import open_las, read_pieces, read_record
 
 pytestmark = pytest.mark.filterwarnings("error::silvapoint.errors.SilvapointWarning")
@@ -86,8 +87,21 @@ def test_a_file_that_is_also_cut_short_is_refused(tmp_path, suffix, point_format
     random_las(1000, point_format, version).write(path := tmp_path / f"a{suffix}")
     path.write_bytes(path.read_bytes()[:-101])
     claim(path, 10)
-    with pytest.raises(SilvapointError, match="cut short"):
+    with pytest.raises(SilvapointError, match="cut short"), reading(path):
         read(path)
+
+
+@pytest.mark.parametrize("claimed", [0, 10])
+def test_a_laz_whose_writer_never_finished_is_refused(tmp_path, claimed):
+    random_las().write(path := tmp_path / "a.laz")
+    with laspy.open(path) as reader:
+        start = reader.header.offset_to_point_data
+    content = bytearray(path.read_bytes()[:-101])
+    struct.pack_into("<q", content, start, start)  # the place of the chunk table, not yet known
+    path.write_bytes(content)
+    claim(path, claimed)
+    with pytest.raises(SilvapointError, match="cut short"):
+        read_cloud(path)
 
 
 def test_points_too_alike_to_be_counted_are_refused_only_if_the_header_is_wrong(tmp_path):

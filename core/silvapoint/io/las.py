@@ -130,5 +130,6 @@ def joined(like: Cloud, records: list[np.ndarray]) -> Cloud:
 def read_record(path: Path) -> str:
     """What made the file, if that was Silvapoint."""
     with open_las(path) as reader:
+        reader.read_points(1)  # which fails for a LAZ file that is cut short
         records = reader.header.vlrs.get_by_id(*RECORD_ID)
     return records[0].record_data.decode() if records else ""

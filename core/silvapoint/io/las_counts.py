@@ -1,5 +1,6 @@
 """Check the counts in a LAS or LAZ header against what the file holds. laspy trusts them."""
 
+import os
 import struct
 from bisect import bisect_left
 from pathlib import Path
@@ -14,6 +15,7 @@ from silvapoint.messages import warn
 
 _MOST_POINTS_PER_BYTE = 200  # real scans compress to about 0.3
 _LONGEST_STEP = 1000  # units from one point to the next, unless the stated bounds are larger
+_TABLE_OFFSET_SIZE = 8  # bytes before the first LAZ chunk
 _UNCHUNKED, _LAYERED = 1, 3  # LAZ compressors
 
 
@@ -92,6 +94,11 @@ def _count_compressed(stream: BinaryIO, header: laspy.LasHeader) -> int:
         return header.point_count
     codec = lazrs.LazVlr(settings)
     stream.seek(header.offset_to_point_data)
+    table_at = int.from_bytes(stream.read(_TABLE_OFFSET_SIZE), "little", signed=True)
+    if header.point_count and table_at > stream.seek(0, os.SEEK_END):
+        # Decoding refuses this file. Until then its header can tell a survey what area is lost.
+        return header.point_count
+    stream.seek(header.offset_to_point_data)
     try:
         chunks = lazrs.read_chunk_table(stream, codec)
     except lazrs.LazrsError:
@@ -104,8 +111,7 @@ def _count_compressed(stream: BinaryIO, header: laspy.LasHeader) -> int:
     if not chunks or chunks[-1][1] < codec.item_size():  # a chunk begins with one whole point
         return sum(count for count, _ in chunks[:-1])
     before = (len(chunks) - 1) * codec.chunk_size()
-    table_offset_size = 8
-    stream.seek(header.offset_to_point_data + table_offset_size + sum(n for _, n in chunks[:-1]))
+    stream.seek(header.offset_to_point_data + _TABLE_OFFSET_SIZE + sum(n for _, n in chunks[:-1]))
     if compressor == _LAYERED:  # the count follows the first point
         return before + int.from_bytes(stream.read(codec.item_size() + 4)[-4:], "little")
     claimed = min(header.point_count - before, codec.chunk_size())
