@@ -1,41 +1,73 @@
 """Where the scanner stood, and which points it took from there."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud
-from silvapoint.io.tables import as_identifier, read_numbers, read_table
+from silvapoint.io.table_headings import Column, X, Y, Z, coordinates_in_metres
+from silvapoint.io.tables import read_table
 
 SCAN_FIELDS = ("scan_id", "point_source_id", "pointsourceid")
 MOST_SCANNERS = 1000
+SCAN_ID = Column(
+    "scan_id",
+    "scan id, scan, scan no, scan nr, scan number, scan position, scan pos, scanner, scanner id, "
+    "position, position id, station, station id, setup, point source id, source id, id",
+    hints="scan scanner station setup source id name no number",
+)
 
 
-def read_scanners(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers (P,) and positions (P, 3) in a table of x, y, z and perhaps scan_id."""
-    rows = read_table(path, "x", spelled=as_identifier)
-    if not rows or not {"y", "z"} <= rows[0].keys():
-        raise SilvapointError(f"{path} needs the columns x, y and z, and a row for each scan.")
-    if len(rows) > MOST_SCANNERS:
-        raise SilvapointError(
-            f"{path} has {len(rows):,} scans, and the limit is {MOST_SCANNERS:,}."
+class Scanners(NamedTuple):
+    """P scanner positions."""
+
+    numbers: np.ndarray  # (P,) as in the cloud's field
+    positions: np.ndarray  # (P, 3)
+    metres_per_unit: tuple[float, ...] = (np.nan,) * 3  # of each axis; NaN for the cloud's unit
+    field: str = "scan_id"  # the one to prefer, if a cloud has several of SCAN_FIELDS
+
+    def in_metres(self, cloud_scale: np.ndarray) -> np.ndarray:
+        """The positions (P, 3), for a cloud whose units are ``cloud_scale`` (3,) metres."""
+        return coordinates_in_metres(self.positions, np.array(self.metres_per_unit), cloud_scale)
+
+
+def read_scanners(path: Path) -> Scanners:
+    """A table of x, y, z and scan_id. A lone position needs no scan_id."""
+    axes, needs = (X, Y, Z), "the columns scan_id, x, y and z, and a row for each scan"
+    table = read_table(path, [SCAN_ID, *axes], needs)
+    missing = [axis for axis in axes if not table.has(axis)]
+    if missing or not len(table):
+        raise table.error(f"It needs {needs}, in the cloud's coordinate system.")
+    if len(table) > MOST_SCANNERS:
+        raise table.error(f"It has {len(table):,} scans, and the limit is {MOST_SCANNERS:,}.")
+    columns = {axis.name: table.numbers(axis) for axis in axes}
+    if table.has(SCAN_ID):
+        columns[SCAN_ID.name] = table.identifiers(SCAN_ID)
+    elif len(table) > 1:
+        raise table.error(
+            f"It has {len(table)} positions, but does not say which scan each is. Add a column "
+            "scan_id with the numbers in the cloud's field scan_id or point_source_id."
         )
-    xyz = np.column_stack([read_numbers(path, rows, axis) for axis in "xyz"])
-    numbers = (
-        read_numbers(path, rows, "scan_id") if "scan_id" in rows[0] else np.arange(len(rows)) + 1
+    for column in (SCAN_ID, *axes):
+        if len(empty := np.flatnonzero(np.isnan(columns.get(column.name, [])))):
+            raise table.cell_error(column, empty[0], "is an empty cell. Fill it in")
+    names_source = table.has(SCAN_ID) and "source" in table.heading(SCAN_ID).lower()
+    table.report()
+    return Scanners(
+        columns.get(SCAN_ID.name, np.ones(1)),
+        np.column_stack([columns[axis.name] for axis in axes]),
+        table.coordinate_units(axes),
+        "point_source_id" if names_source else "scan_id",
     )
-    if np.isnan(xyz).any() or np.isnan(numbers).any():
-        raise SilvapointError(f"{path} has an empty cell among its scan_id, x, y and z.")
-    if len(set(numbers)) < len(numbers):
-        raise SilvapointError(f"{path} has the same scan_id twice.")
-    return numbers, xyz
 
 
-def scans_of(cloud: Cloud, numbers: np.ndarray) -> np.ndarray:
-    """For each point, its place (N,) among the scanners' ``numbers``."""
-    fields = (cloud.get(name) for name in SCAN_FIELDS)
-    scan = next((own for own in fields if own is not None and (own.any() or 0 in numbers)), None)
+def scans_of(cloud: Cloud, scanners: Scanners) -> np.ndarray:
+    """For each point, its place (N,) among the ``scanners``."""
+    numbers = scanners.numbers
+    fields = (cloud.get(name) for name in (scanners.field, *SCAN_FIELDS))
+    scan = next((ids for ids in fields if ids is not None and (ids.any() or 0 in numbers)), None)
     if scan is None:
         if len(numbers) == 1:
             return np.zeros(len(cloud), np.int64)

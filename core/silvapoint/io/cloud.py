@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.names import names_in_file
+from silvapoint.io.field_names import names_in_file
 from silvapoint.io.units import Frame
 
 CLOUDCOMPARE_PREFIX = "scalar_"

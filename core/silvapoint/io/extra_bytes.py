@@ -7,7 +7,7 @@ import numpy as np
 from laspy.point.dims import OLD_LASPY_NAMES
 from laspy.vlrs.known import ExtraBytesStruct
 
-from silvapoint.io.names import names_in_file, printable
+from silvapoint.io.field_names import names_in_file, printable
 from silvapoint.messages import note
 
 LONGEST_NAME = 32  # bytes

@@ -1,24 +1,30 @@
-"""Give fields names that a format can hold."""
+"""Compare names that people typed, such as those of species, sites, files and fields."""
 
-from collections.abc import Callable, Iterable
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+# The soft hyphen, zero-width space, word joiner and byte-order mark come along with pasted text.
+_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
 
 
-def printable(name: str) -> str:
-    """``name`` without the control characters that would break a header, and never empty."""
-    return "".join(letter if letter.isprintable() else "_" for letter in name) or "field"
+def tidy_name(name: str) -> str:
+    """``name`` as it looks: with composed accents, and one plain space between its words."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", name)).split())
 
 
-def names_in_file(
-    names: Iterable[str], spell: Callable[[str], str] = printable, reserved: Iterable[str] = "xyz"
-) -> dict[str, str]:
-    """Each of ``names`` as a format would ``spell`` it, numbered if that is taken or reserved."""
-    spelled = {name: spell(name) for name in names}
-    taken = set(reserved)
-    # Names that need no change choose first.
-    for name in sorted(spelled, key=lambda name: spelled[name] != name):
-        wanted, number = spelled[name], 1
-        while spelled[name] in taken:
-            number += 1
-            spelled[name] = f"{wanted}_{number}"
-        taken.add(spelled[name])
-    return spelled
+def name_key(name: str) -> str:
+    """What the spellings of one name share. Case and spacing do not count, but accents do."""
+    return tidy_name(unicodedata.normalize("NFKD", name).casefold())
+
+
+def unify_spelling(names: Iterable[str]) -> list[str]:
+    """``names``, each tidied and in the commonest of its spellings."""
+    names = list(names)
+    tidied = {name: tidy_name(name) for name in set(names)}
+    commonest: dict[str, str] = {}
+    for spelling, _ in Counter(tidied[name] for name in names).most_common():
+        commonest.setdefault(name_key(spelling), spelling)
+    unified = {name: commonest[name_key(spelling)] for name, spelling in tidied.items()}
+    return [unified[name] for name in names]

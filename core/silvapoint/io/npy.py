@@ -8,7 +8,7 @@ import numpy as np
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, flat_columns
-from silvapoint.io.names import names_in_file
+from silvapoint.io.field_names import names_in_file
 from silvapoint.io.records import columns_of, pack
 from silvapoint.io.write_errors import reporting_write_errors
 

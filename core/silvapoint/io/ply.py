@@ -11,7 +11,7 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import CLOUDCOMPARE_PREFIX, Cloud, flat_columns, holds_exactly
 from silvapoint.io.colours import colour_fields, with_8_bit_colours
-from silvapoint.io.names import names_in_file
+from silvapoint.io.field_names import names_in_file
 from silvapoint.io.ray_clouds import with_non_returns_withheld
 from silvapoint.io.records import columns_of, header_lines, pack, read_records
 from silvapoint.io.units import Frame

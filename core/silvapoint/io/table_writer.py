@@ -1,37 +1,67 @@
-"""Write tables as CSV."""
+"""Write tables as CSV that both spreadsheets and programs read."""
 
+import codecs
 import csv
-from collections.abc import Mapping
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_TEXT_KINDS = "OSTU"  # NumPy's objects, bytes and two kinds of string
+_ROWS_AT_ONCE = 20_000
 
-def _as_text(cell: str) -> str:
+
+def _with_formula_guard(cell: object) -> object:
     """``cell`` in a form that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
-def _safe(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray | list[str]]:
-    return {
-        _as_text(name): [_as_text(cell) for cell in values] if values.dtype.kind == "U" else values
-        for name, values in columns.items()
-    }
+def without_formula_guard(cell: str) -> str:
+    """The text that ``write_csv`` wrote as ``cell``."""
+    return cell[1:] if cell.startswith("'") and cell.startswith(_FORMULA_STARTS, 1) else cell
+
+
+def _cells(values: np.ndarray) -> list[object]:
+    if values.dtype.kind in _TEXT_KINDS:
+        return [_with_formula_guard(cell) for cell in values.tolist()]
+    # Python's floats are doubles, and would write a float32 of 0.1 as 0.10000000149011612.
+    is_short_float = values.dtype.kind == "f" and values.itemsize < 8
+    return (values.astype(str) if is_short_float else values).tolist()
+
+
+def _write_rows(stream: BinaryIO, rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    # Only the bytes of a file name that is not valid text need an escape.
+    stream.write(text.getvalue().encode(errors="backslashreplace"))
 
 
 def write_csv(stream: BinaryIO, columns: Mapping[str, np.ndarray]) -> None:
-    """A comma-separated table in which text stays text."""
-    import pandas as pd
+    """Write ``columns``, each (N,), with commas, in UTF-8. Text stays text.
 
-    table = pd.DataFrame(_safe(columns), copy=False)
-    table.to_csv(stream, index=False, na_rep="nan", lineterminator="\n")
+    Excel shows accents only after a byte-order mark, which some programs take for part of the
+    first heading. It is therefore written only if there is more than ASCII.
+    """
+    arrays = [np.asarray(values) for values in columns.values()]
+    texts = [columns, *(values for values in arrays if values.dtype.kind in _TEXT_KINDS)]
+    if not all(cell.isascii() for text in texts for cell in text if isinstance(cell, str | bytes)):
+        stream.write(codecs.BOM_UTF8)
+    _write_rows(stream, [[_with_formula_guard(name) for name in columns]])
+    for start in range(0, max(map(len, arrays), default=0), _ROWS_AT_ONCE):
+        parts = (_cells(values[start : start + _ROWS_AT_ONCE]) for values in arrays)
+        _write_rows(stream, zip(*parts, strict=True))
 
 
 def write_table(path: Path, columns: Mapping[str, np.ndarray], decimals: int = 6) -> None:
-    """As ``write_csv``, for a small table with rounded numbers, not worth loading pandas for."""
-    rounded = {n: c.round(decimals) if c.dtype.kind == "f" else c for n, c in columns.items()}
-    safe = _safe(rounded)
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-        rows = csv.writer(stream, lineterminator="\n")
-        rows.writerows([list(safe), *zip(*safe.values(), strict=True)])
+    """As ``write_csv``, to a file and with numbers rounded to ``decimals``."""
+    rounded = {
+        name: values.round(decimals) if values.dtype.kind == "f" else values
+        for name, values in columns.items()
+    }
+    with path.open("wb") as stream:
+        write_csv(stream, rounded)

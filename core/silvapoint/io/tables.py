@@ -1,78 +1,292 @@
-"""Read small tables that people keep in spreadsheets."""
+"""Read the tables that people keep in spreadsheets.
+
+A reader names the ``Column``s that it knows, takes those that it needs from the ``Table``, and ends
+with ``report``, which tells the user how the table was understood.
+"""
 
 import csv
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.io.files import errors_prefixed_with
+from silvapoint.io.files import reading
+from silvapoint.io.names import tidy_name
+from silvapoint.io.table_headings import Column
+from silvapoint.io.table_numbers import decimal_marks, parse_number
+from silvapoint.io.table_writer import without_formula_guard
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LARGEST = 200_000_000  # bytes
+MOST_CELLS = 50_000_000
+MOST_COLUMNS = 2000
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_ROWS = 100
+_SPARE_COLUMNS = 16  # rows may end in more separators than the headings do
 
 
-def as_identifier(heading: str) -> str:
-    """A heading such as "Volume (m³)" or "X [m]" as ``volume_m3`` or ``x``."""
-    words = "_".join(re.findall(r"[a-z0-9]+", unicodedata.normalize("NFKC", heading).lower()))
-    return re.sub(r"^([xyz])_m$", r"\1", re.sub(r"^(scan|tree)(id)?$", r"\1_id", words))
+class Table:
+    """The R rows under a table's headings, as text.
 
-
-def read_table(
-    path: Path, key: str, *others: str, spelled: Callable[[str], str] = str.lower
-) -> list[dict[str, str]]:
-    """The rows under the header that has the column ``key``, or one of the ``others``.
-
-    Column names are ``spelled`` in one way.
+    Attributes
+    ----------
+    headings
+        One per column, "" where a column has none.
+    cells
+        (R, columns) text without outer spaces, indexed by each row's line in the file.
     """
-    with errors_prefixed_with(path):
-        try:
-            if path.stat().st_size > LARGEST:
-                raise SilvapointError(f"It is over the limit for a table of {LARGEST // 10**6} MB.")
-            lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-            for separator in ",;\t|":
-                rows = [[c.strip() for c in row] for row in csv.reader(lines, delimiter=separator)]
-                for number, row in enumerate(rows):
-                    names = [spelled(cell) for cell in row]
-                    if {key, *others} & set(names):
-                        body = [
-                            cells + [""] * len(names) for cells in rows[number + 1 :] if any(cells)
-                        ]
-                        return [
-                            {n: c for n, c in zip(names, cells, strict=False) if n}
-                            for cells in body
-                        ]
-        except (OSError, csv.Error) as error:
-            raise SilvapointError(f"Cannot read it as a table ({error}).") from error
-        raise SilvapointError(f"It has no column '{key}'. Save it as UTF-8 CSV with that heading.")
 
+    def __init__(
+        self,
+        path: Path,
+        headings: list[str],
+        cells: "pd.DataFrame",
+        separator: str,
+        known: Sequence[Column],
+    ) -> None:
+        self.path, self.headings, self.cells = path, headings, cells
+        self._separator, self._known = separator, known
+        self._places: dict[str, int | None] = {}  # of the columns that were asked for, by name
+        self._objections: dict[int, str] = {}  # to the columns at these places
 
-def read_numbers(path: Path, rows: list[dict[str, str]], column: str) -> np.ndarray:
-    """A column of the ``rows`` of ``path``, with decimal points or commas; NaN where empty."""
-    numbers, cells = np.full(len(rows), np.nan), [row[column] for row in rows]
-    if any("." in cell for cell in cells) and (odd := [cell for cell in cells if "," in cell]):
-        raise SilvapointError(
-            f"{path}: the column '{column}' has both points and commas, as in '{odd[0][:40]}'. "
-            "Write its numbers without thousands separators."
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def error(self, text: str) -> SilvapointError:
+        """An error about the table, which also says why a likely column was not used."""
+        return SilvapointError(" ".join([f"{self.path}: {text}", *self._doubts()]))
+
+    def cell_error(self, column: Column, row: int, text: str) -> SilvapointError:
+        return SilvapointError(
+            f"{self.path}: Line {self.cells.index[row]:,}: '{self.text(column)[row][:40]}' in the "
+            f"column '{self.heading(column)}' {text}."
         )
-    for number, row in enumerate(rows):
-        try:
-            if row[column].lower() not in ("", "na", "n/a", "#n/a", "-", "null"):
-                numbers[number] = float(row[column].replace(",", "."))
-        except ValueError:
+
+    def place(self, column: Column) -> int | None:
+        """Where ``column`` is, counted from 0, or None. From then on it counts as used."""
+        if column.name not in self._places:
+            self._places[column.name] = self._find(column)
+        return self._places[column.name]
+
+    def _find(self, column: Column) -> int | None:
+        places = []
+        for place, heading in enumerate(self.headings):
+            if (unit := column.unit_in(heading)) is None:
+                continue
+            if objection := column.objection_to(unit):
+                self._objections[place] = objection
+            else:
+                places.append(place)
+        if len(places) < 2:
+            return places[0] if places else None
+        documented = [p for p in places if self.headings[p].lower() == column.name.lower()]
+        if len(documented) != 1:
+            first, second = (self.headings[place] for place in places[:2])
             raise SilvapointError(
-                f"{path}: '{row[column][:40]}' in the column '{column}' is not a number."
-            ) from None
-    return np.where(np.isfinite(numbers), numbers, np.nan)
+                f"{self.path}: The columns '{first}' and '{second}' both give {column.name}. "
+                "Delete or rename one."
+            )
+        for place in set(places) - set(documented):
+            self._objections[place] = f"gives {column.name} too. Delete or rename one of the two"
+        return documented[0]
+
+    def has(self, column: Column) -> bool:
+        return self.place(column) is not None
+
+    def _place_of_present(self, column: Column) -> int:
+        place = self.place(column)
+        if place is None:
+            raise self.error(f"It has no column '{column.name}'.")
+        return place
+
+    def heading(self, column: Column) -> str:
+        return self.headings[self._place_of_present(column)]
+
+    def text_at(self, place: int) -> list[str]:
+        return [without_formula_guard(cell) for cell in self.cells[place].tolist()]
+
+    def text(self, column: Column) -> list[str]:
+        return self.text_at(self._place_of_present(column))
+
+    def unit(self, column: Column) -> float:
+        """Metres, cubic metres or kilograms per unit of ``column``; NaN if it states none."""
+        return column.units.get(column.unit_in(self.heading(column)) or "", np.nan)
+
+    def coordinate_units(self, axes: Sequence[Column]) -> tuple[float, ...]:
+        """The ``unit`` of x, y and any further ``axes``."""
+        units = tuple(self.unit(axis) for axis in axes)
+        if np.isnan(units[0]) != np.isnan(units[1]):
+            raise self.error(
+                f"Only one of '{self.heading(axes[0])}' and '{self.heading(axes[1])}' has a unit. "
+                "Give both one."
+            )
+        return units
+
+    def numbers(self, column: Column) -> np.ndarray:
+        """The values (R,) in the table's unit, NaN where they are missing."""
+        cells = self.text(column)
+        marks = decimal_marks(cells) or self._decimal_marks()
+        numbers = np.empty(len(cells))
+        for row, cell in enumerate(cells):
+            try:
+                numbers[row] = parse_number(cell, marks)
+            except ValueError as error:
+                raise self.cell_error(column, row, str(error)) from None
+        return numbers
+
+    def _decimal_marks(self) -> set[str]:
+        """Those of all measurements, or else the one that goes with the separator."""
+        measurements = (
+            cell
+            for place, heading in enumerate(self.headings)
+            if any(column.units and column.unit_in(heading) is not None for column in self._known)
+            for cell in self.text_at(place)
+        )
+        return decimal_marks(measurements) or {"," if self._separator == ";" else "."}
+
+    def identifiers(self, column: Column) -> np.ndarray:
+        """As ``numbers``, for a column in which no number may come twice."""
+        numbers = self.numbers(column)
+        first_rows = np.unique(numbers, return_index=True, equal_nan=False)[1]
+        if len(repeats := np.setdiff1d(np.arange(len(numbers)), first_rows)):
+            raise self.cell_error(column, repeats[0], "is listed more than once. Keep one row")
+        return numbers
+
+    def _doubts(self) -> list[str]:
+        """Why each column that looks like a wanted one was not used."""
+        doubts = dict(self._objections)
+        missing = [c for c in self._known if self._places.get(c.name, 0) is None]
+        for place, heading in enumerate(self.headings):
+            for column in missing:
+                if place not in self._places.values() and column.resembles(heading):
+                    doubts.setdefault(
+                        place, f"is not understood. If it is {column.name}, call it so"
+                    )
+        return [
+            f"The column '{self.headings[place]}' was ignored: it {doubt}."
+            for place, doubt in sorted(doubts.items())
+        ]
+
+    def report(self, others: str = "Ignored") -> None:
+        """Say which columns were used as what, and under the label ``others``, which remain."""
+        used = {place: name for name, place in self._places.items() if place is not None}
+        read = [
+            name if self.headings[place] == name else f"'{self.headings[place]}' as {name}"
+            for place, name in sorted(used.items())
+        ]
+        remaining = [
+            f"'{heading}'"
+            for place, heading in enumerate(self.headings)
+            if heading and place not in used
+        ]
+        text = f"{self.path.name}: Read {', '.join(read)}."
+        messages.note(f"{text} {others}: {', '.join(remaining)}." if remaining else text)
+        for place, heading in enumerate(self.headings):
+            # R and pandas number the rows in a first column without a heading.
+            if place and not heading and any(self.text_at(place)):
+                messages.warn(
+                    f"{self.path.name}: Column {place + 1} was ignored: it has no heading."
+                )
+        for doubt in self._doubts():
+            messages.warn(f"{self.path.name}: {doubt}")
 
 
-def unify_spelling(labels: Iterable[str]) -> list[str]:
-    """``labels`` without outer spaces, and in their commonest spelling where only case differs."""
-    stripped = [label.strip() for label in labels]
-    spelling: dict[str, str] = {}
-    for label, _ in Counter(stripped).most_common():
-        spelling.setdefault(label.casefold(), label)
-    return [spelling[label.casefold()] for label in stripped]
+def read_table(path: Path, known: Sequence[Column], needs: str) -> Table:
+    """The table under the row that has most headings of the ``known`` columns.
+
+    ``needs`` completes the sentence "It needs ...", for a file that has none of them.
+    """
+    with reading(path):
+        text = _text_of(path)
+        header = _find_header(text, known)
+        if header is None:
+            raise SilvapointError(
+                f"It needs {needs}, under headings separated by commas, semicolons or tabs."
+            )
+        separator, title_lines, headings = header
+        cells = _cells(text, separator, title_lines, len(headings))
+    return Table(path, headings, cells, separator, known)
+
+
+def _text_of(path: Path) -> str:
+    if path.stat().st_size > LARGEST:
+        raise SilvapointError(f"It is over the limit for a table of {LARGEST // 10**6} MB.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        lines = error.object[: error.start + 1].splitlines()
+        before = lines[-1][:-1].decode()[-20:]
+        place = f"after '{before}'" if before and before.isprintable() else f"byte {len(lines[-1])}"
+        raise SilvapointError(
+            f"It is not UTF-8 text (line {len(lines):,}, {place}). In Excel, save it as "
+            "'CSV UTF-8'; in other programs, choose the encoding UTF-8."
+        ) from None
+
+
+def _find_header(text: str, known: Sequence[Column]) -> tuple[str, int, list[str]] | None:
+    """The separator, the number of lines above the headings, and the headings."""
+    header, best = None, (1, 0)
+    for separator in _SEPARATORS:
+        rows = csv.reader(io.StringIO(text[: 2**20]), delimiter=separator, skipinitialspace=True)
+        lines_above = 0
+        with suppress(csv.Error):  # a cell too long for the csv module lies under the headings
+            for row in islice(rows, _MOST_TITLE_ROWS + 1):
+                headings = [tidy_name(cell) for cell in row[:MOST_COLUMNS]]
+                named = [h for h in headings if len(h) < 100 and any(map(str.isalpha, h))]
+                found = sum(any(c.unit_in(h) is not None for h in named) for c in known)
+                if (found, len(named)) > best:
+                    header, best = (separator, lines_above, headings), (found, len(named))
+                lines_above = rows.line_num
+    return header
+
+
+def _cells(text: str, separator: str, title_lines: int, width: int) -> "pd.DataFrame":
+    """The rows under the headings that are not empty, indexed by their first line."""
+    import pandas as pd
+
+    if text.count("\n") * (width + _SPARE_COLUMNS) > MOST_CELLS or width == MOST_COLUMNS:
+        raise SilvapointError(
+            f"It is over the limit for a table of {MOST_CELLS // 10**6} million cells or "
+            f"{MOST_COLUMNS:,} columns."
+        )
+    # Titles are blanked and not cut off, so that pandas counts lines as the file does.
+    text = "\n" * title_lines + text.split("\n", title_lines)[-1]
+    try:
+        cells = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            names=range(width + _SPARE_COLUMNS),
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        cause = str(error).strip().rpartition("error: ")[2]
+        raise SilvapointError(
+            f"Its rows do not fit its headings ({cause}). Look for a quotation mark that is not "
+            f"closed, or for text that has a {separator!r} and is not in quotation marks."
+        ) from None
+    values = cells.to_numpy()
+    lines = np.array([1 + "".join(row).count("\n") for row in values.tolist()])
+    filled = values != ""
+    values = values.copy()
+    values[filled] = [cell.strip() for cell in values[filled]]
+    first_lines = np.cumsum(lines) - lines + 1
+    filled = values != ""
+    # Files that were joined end to end repeat their headings.
+    kept = filled.any(axis=1) & (values != values[title_lines]).any(axis=1)
+    if len(overlong := first_lines[filled[:, width:].any(axis=1)]):
+        raise SilvapointError(
+            f"Line {overlong[0]:,} has more values than there are headings. Add the heading, or "
+            f"put quotation marks round a value that has a {separator!r} in it."
+        )
+    return pd.DataFrame(values[kept, :width], first_lines[kept], dtype=object)

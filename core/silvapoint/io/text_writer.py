@@ -7,7 +7,7 @@ import numpy as np
 
 from silvapoint.io.cloud import Cloud, decimals_used, find_name, flat_columns
 from silvapoint.io.colours import CHANNELS, colour_fields, with_8_bit_colours
-from silvapoint.io.names import names_in_file, printable
+from silvapoint.io.field_names import names_in_file, printable
 from silvapoint.io.table_writer import write_csv
 from silvapoint.io.text_layout import PADDING
 from silvapoint.messages import note

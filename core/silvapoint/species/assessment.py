@@ -7,7 +7,7 @@ import shapely
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.crs import no_overlap
-from silvapoint.io.tables import unify_spelling
+from silvapoint.io.names import name_key, unify_spelling
 from silvapoint.species.accuracy import Accuracy, accuracy_of, summary_of
 from silvapoint.species.labelled import Labels
 from silvapoint.species.maps import SpeciesMap
@@ -65,8 +65,8 @@ def assess(mapped: SpeciesMap, labels: Labels) -> tuple[Accuracy, list[str]]:
     classes = sorted(set(names) - {""})
     index = {name: k for k, name in enumerate(classes)} | {"": -1}
     truth, predicted = np.array([index[name] for name in names]).reshape(2, -1)
-    on_map = {name.casefold() for name in [*mapped.colours, *mapped.species]} - {""}
-    if on_map and not on_map & {name.casefold() for name in labels.species}:
+    on_map = {name_key(name) for name in {*mapped.colours, *mapped.species}} - {""}
+    if on_map and not on_map & {name_key(name) for name in set(labels.species)}:
         raise SilvapointError(
             f"The reference has species such as '{labels.species[0]}', and the map such as "
             f"'{min(on_map)}', with none in common. Choose the field that has the map's names."

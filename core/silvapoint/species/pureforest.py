@@ -16,6 +16,7 @@ from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.tables import Table, percent
 from silvapoint.io.files import atomic_write
 from silvapoint.io.files import reading as decoding
+from silvapoint.io.table_headings import Column
 from silvapoint.io.tables import read_table
 from silvapoint.progress import Progress, portion
 from silvapoint.species.accuracy import Accuracy
@@ -84,26 +85,41 @@ def _unreachable(error: Exception) -> SilvapointError:
     )
 
 
+def _metadata(path: Path, key: str, *others: str) -> dict[str, dict[str, str]]:
+    """Those of the columns ``others`` that a table has, each as its text by the column ``key``."""
+    key_column, *columns = (Column(name, name) for name in (key, *others))
+    table = read_table(path, [key_column], f"a column '{key}'")
+    keys = table.text(key_column)
+    return {
+        column.name: dict(zip(keys, table.text(column), strict=True))
+        for column in columns
+        if table.has(column)
+    }
+
+
 def _classes(folder: Path, entries: Sequence[Entry]) -> list[str]:
     """The paper's names, unless the folder's dictionary has other classes."""
     names, count = list(CLASSES), max(entry.label for entry in entries) + 1
     for path in folder.glob("metadata/*dictionnary.csv"):
-        rows = read_table(path, "class_index")
-        own = {row["class_index"]: row.get("class_name_en", "").removeprefix("'") for row in rows}
-        if not any("species_name_latin" in row for row in rows):
-            names = [own.get(str(label)) or f"C{label}" for label in range(max(count, len(own)))]
+        columns = _metadata(path, "class_index", "class_name_en", "species_name_latin")
+        if "species_name_latin" not in columns:
+            given = columns.get("class_name_en", {})
+            names = [
+                given.get(str(label)) or f"C{label}" for label in range(max(count, len(given)))
+            ]
     return names + [f"C{label}" for label in range(len(names), count)]
 
 
 def _forests(folder: Path, entries: Sequence[Entry]) -> np.ndarray:
     """Each patch's forest where the metadata give it, and else the first number of its name."""
     path = folder / "metadata" / f"{PATCHES}.csv"
-    rows = read_table(path, "patch_id") if path.exists() else []
-    known = {row["patch_id"]: row.get("bdforetv2_id") for row in rows}
-    guessed = (
-        f"{own.label}-{own.patch_id.rpartition('-')[2].partition('_')[0]}" for own in entries
-    )
-    names = [known.get(own.patch_id) or guess for own, guess in zip(entries, guessed, strict=True)]
+    columns = _metadata(path, "patch_id", "bdforetv2_id") if path.exists() else {}
+    known = columns.get("bdforetv2_id", {})
+    names = [
+        known.get(entry.patch_id)
+        or f"{entry.label}-{entry.patch_id.rpartition('-')[2].partition('_')[0]}"
+        for entry in entries
+    ]
     return np.unique(names, return_inverse=True)[1]
 
 

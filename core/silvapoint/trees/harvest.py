@@ -1,26 +1,55 @@
 """Compare trees with measurements from the field, such as those of felled trees."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from silvapoint.errors import SilvapointError
-from silvapoint.io.tables import as_identifier, read_numbers, read_table
+from silvapoint import messages
+from silvapoint.io.table_headings import LENGTH, MASS, VOLUME, Column, X, Y, coordinates_in_metres
+from silvapoint.io.tables import Table, read_table
 from silvapoint.trees.tables import Columns
 
 FARTHEST_MATCH = 1.0  # metres
+TREE_ID = Column("tree_id", "tree id, tree, tree no, tree nr, tree num, tree number, id")
+# Signs of a stem map in another form than x and y, beside those of the two axes.
+_OTHER_POSITION = Column("position", "", hints="azimuth bearing coordinates geometry gps utm wkt")
+
+
+def _volume_over(name: str) -> Column:
+    return Column(name, name.removesuffix("_m3"), VOLUME, needs_unit=True)
+
+
 QUANTITIES = (
-    "volume_m3",
-    "stem_volume_m3",
-    "branch_volume_m3",
-    "volume_over_7cm_m3",
-    "volume_over_10cm_m3",
-    "dbh_m",
-    "height_m",
-    "crown_base_m",
-    "biomass_kg",
+    Column("volume_m3", "volume, vol, v, total volume, tree volume", VOLUME, True, "volume vol"),
+    Column("stem_volume_m3", "stem volume, stem vol, trunk volume", VOLUME, True),
+    Column("branch_volume_m3", "branch volume, branch vol", VOLUME, True),
+    _volume_over("volume_over_7cm_m3"),
+    _volume_over("volume_over_10cm_m3"),
+    Column(
+        "dbh_m",
+        "dbh, d b h, diameter, diam, dia, diameter at breast height, d1.3, d130, bhd, dap, dhp",
+        LENGTH,
+        True,
+        "dbh diameter diam girth gbh circumference",
+    ),
+    Column("height_m", "height, ht, h, tree height, total height", LENGTH, True, "height ht"),
+    Column(
+        "crown_base_m",
+        "crown base, crown base height, height to crown base, height to live crown",
+        LENGTH,
+        True,
+        "cbh hcb",
+    ),
+    Column(
+        "biomass_kg",
+        "biomass, agb, aboveground biomass, total biomass, dry biomass, dry mass, dry weight",
+        MASS,
+        True,
+        "biomass agb mass weight",
+    ),
 )
 
 
@@ -36,28 +65,76 @@ class Errors:
 
 
 def read_measured(path: Path, limit_column: str) -> Columns:
-    """The columns that can be compared, and ``x`` and ``y`` or else ``tree_id``."""
-    wanted = list(dict.fromkeys([*QUANTITIES, limit_column]))
-    rows = read_table(path, *wanted, spelled=as_identifier)
-    if not rows:
-        raise SilvapointError(f"{path} has no rows under its headings.")
-    keys = ["x", "y"] if {"x", "y"} <= rows[0].keys() else ["tree_id"]
-    if keys[0] not in rows[0]:
-        raise SilvapointError(f"{path} needs the columns x and y, or tree_id, to match the trees.")
-    table = {name: read_numbers(path, rows, name) for name in keys + wanted if name in rows[0]}
-    if "tree_id" in table:
-        ids, counts = np.unique(table["tree_id"], return_counts=True, equal_nan=False)
-        if counts.max() > 1:
-            raise SilvapointError(f"{path} lists tree {ids[counts.argmax()]:g} more than once.")
-    return table
+    """The R trees of a field sheet.
+
+    Returns the quantities (R,) that can be compared, in our names and units, and what to match
+    by: ``x`` and ``y`` (R,) with their ``metres_per_unit`` (2,), NaN for the cloud's unit, or if
+    the sheet has no positions, ``tree_id`` (R,).
+    """
+    wanted = {column.name: column for column in (*QUANTITIES, _volume_over(limit_column))}
+    needs = "a column such as 'DBH (cm)', 'Height (m)' or 'Volume (m3)'"
+    table = read_table(path, [X, Y, TREE_ID, *wanted.values()], needs)
+    present = [column for column in wanted.values() if table.has(column)]
+    if not present:
+        raise table.error(f"It needs {needs}.")
+    if not len(table):
+        raise table.error("It has no rows under its headings.")
+    measured = _positions(table) if table.has(X) & table.has(Y) else _tree_numbers(table)
+    for column in present:
+        values = table.numbers(column)
+        if len(negative := np.flatnonzero(values < 0)):
+            raise table.cell_error(column, negative[0], "is below 0. Leave a missing value empty")
+        measured[column.name] = values * table.unit(column)
+    table.report()
+    return measured
+
+
+def _positions(table: Table) -> Columns:
+    x, y = table.numbers(X), table.numbers(Y)
+    if len(lines := table.cells.index[np.isnan(x + y)]):
+        messages.warn(
+            f"{table.path.name}: Rows without a position match no tree: {len(lines):,} of "
+            f"{len(table):,}, the first on line {lines[0]:,}."
+        )
+    return {"x": x, "y": y, "metres_per_unit": np.array(table.coordinate_units([X, Y]))}
+
+
+def _tree_numbers(table: Table) -> Columns:
+    """Field tags are seldom our numbers, so they never stand in for positions that are unusable."""
+    for heading in table.headings:
+        if any(
+            c.resembles(heading) or c.unit_in(heading) is not None for c in (X, Y, _OTHER_POSITION)
+        ):
+            raise table.error(
+                f"It has the column '{heading}', but not both x and y in the cloud's coordinate "
+                "system. Add those, or to match by tree_id, delete the columns of positions."
+            )
+    if not table.has(TREE_ID):
+        raise table.error(
+            "It needs the columns x and y, or a tree_id with the numbers of trees.csv, to match "
+            "the trees."
+        )
+    numbers, heading = table.identifiers(TREE_ID), table.heading(TREE_ID)
+    tell = messages.note if re.fullmatch(r"tree[ _]?id", heading.lower()) else messages.warn
+    tell(
+        f"{table.path.name}: Without x and y, '{heading}' is taken to be the tree_id of trees.csv. "
+        "Numbers from the field match only if the cloud has them as its 'tree_field'."
+    )
+    return {"tree_id": numbers}
 
 
 def match(trees: Columns, measured: Columns, scale: np.ndarray) -> np.ndarray:
-    """For each tree, its row of ``measured`` or -1. Each row goes to one tree at most."""
-    if "tree_id" in measured:
+    """For each tree, its row of ``measured`` or -1. Each row goes to one tree at most.
+
+    The cloud's units are ``scale`` (3,) metres.
+    """
+    if "x" not in measured:
         rows = {number: row for row, number in enumerate(measured["tree_id"])}
         return np.array([rows.get(number, -1) for number in trees["tree_id"]])
-    ours, theirs = (np.column_stack([own["x"], own["y"]]) * scale[:2] for own in (trees, measured))
+    ours = np.column_stack([trees["x"], trees["y"]]) * scale[:2]
+    theirs = coordinates_in_metres(
+        np.column_stack([measured["x"], measured["y"]]), measured["metres_per_unit"], scale[:2]
+    )
     placed = np.flatnonzero(np.isfinite(theirs).all(axis=1))
     pairs = KDTree(ours).sparse_distance_matrix(
         KDTree(theirs[placed]), FARTHEST_MATCH, output_type="ndarray"
@@ -76,7 +153,7 @@ def beside(trees: Columns, measured: Columns, scale: np.ndarray) -> Columns:
     return {
         f"measured_{name}": np.append(values, np.nan)[rows]
         for name, values in measured.items()
-        if name not in ("x", "y", "tree_id")
+        if name not in ("x", "y", "metres_per_unit", "tree_id")
     }
 
 
