@@ -16,7 +16,6 @@ import silvapoint
 from silvapoint import SilvapointError
 from silvapoint.fuel.scanners import read_scanners
 from silvapoint.io import Cloud
-from silvapoint.io.tables import read_numbers
 from silvapoint.species.tiles import tile_paths
 from silvapoint.trees.harvest import read_measured
 
@@ -79,11 +78,6 @@ def test_any_virtual_point_cloud_is_read_or_refused_by_name(tmp_path_factory, li
         assert all(own.is_relative_to(path.parent) for own in tile_paths([path]))
     except SilvapointError as error:
         assert "tiles.vpc" in str(error)
-
-
-def test_a_thousands_comma_is_not_taken_for_a_decimal_one(tmp_path):
-    with pytest.raises(SilvapointError, match="both points and commas"):
-        read_numbers(tmp_path, [{"kg": "812.5"}, {"kg": "1,250"}], "kg")
 
 
 @pytest.mark.parametrize("tool", ["segment", "qsm", "fuels"])

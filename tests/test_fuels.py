@@ -195,7 +195,7 @@ def test_a_table_of_scanners_as_people_save_it(even_foliage, tmp_path):
     )
     assert leaf_area(bare, scanners=table) == pytest.approx(leaf_area(cloud), rel=1e-4)
     for text, cause in [
-        ("x,y,z\n0,0,1.5\n5,2,1.5\n", "scan 3, which has no scanner position"),
+        ("scan_id,x,y,z\n1,0,0,1.5\n2,5,2,1.5\n", "scan 3, which has no scanner position"),
         ("x,y,z\n500000,0,1\n", "cloud's coordinates"),
         ("x,y,z\n0,0,high\n", "'high' in the column 'z'"),
         ("x,y\n0,0\n", "needs the columns"),

@@ -40,6 +40,7 @@ from silvapoint.tools.scans import (
 if TYPE_CHECKING:
     from silvapoint.fuel.lattice import Lattice
     from silvapoint.fuel.metrics import Metrics
+    from silvapoint.fuel.scanners import Scanners
     from silvapoint.tools.scan_reading import Scan, ScanReader
 
 FARTHEST_SCANNER = 100.0  # metres from the plot
@@ -100,18 +101,18 @@ def _conversions_used(conversions: Conversions) -> Table:
 
 
 def _flux(
-    scan: "Scan", given: tuple[np.ndarray, np.ndarray] | None, lattice: "Lattice"
+    scan: "Scan", given: "Scanners | None", lattice: "Lattice"
 ) -> np.ndarray | None:
     """The beams per square metre in each voxel, if the scanner positions allow that."""
     from silvapoint.fuel.rays import Returns
-    from silvapoint.fuel.scanners import scans_of
+    from silvapoint.fuel.scanners import Scanners, scans_of
 
     own = scan.source.sample.scanners
     # An E57 file of merged scans gives them all the same position.
     if given is None and (own is None or len(np.unique(own, axis=0)) < len(own)):
         return None
-    numbers, positions = given or (np.arange(len(np.asarray(own))) + 1, np.asarray(own))
-    positions = positions * scan.scale
+    scanners = given or Scanners(np.arange(len(np.asarray(own))) + 1, np.asarray(own))
+    positions = scanners.in_metres(scan.scale)
     low, high = scan.thinned.origin, scan.thinned.origin + scan.thinned.xyz.max(axis=0)
     if (away := np.maximum(low - positions, positions - high).max(axis=1).min()) > FARTHEST_SCANNER:
         if given is None:
@@ -124,7 +125,7 @@ def _flux(
     for cloud, cell in scan.pieces():
         usable = cell >= 0
         returns.add(
-            cloud.xyz[usable] * scan.scale - scan.thinned.origin, scans_of(cloud, numbers)[usable]
+            cloud.xyz[usable] * scan.scale - scan.thinned.origin, scans_of(cloud, scanners)[usable]
         )
     flux = returns.flux(lattice)
     if flux is None:
@@ -163,7 +164,7 @@ class _FuelSurvey:
     def _measure(
         self,
         scan: "Scan",
-        given: tuple[np.ndarray, np.ndarray] | None,
+        given: "Scanners | None",
         job: jobs.Job,
         folder: Path | None,
         progress: Progress,
