@@ -2,6 +2,8 @@
 
 import io
 import shutil
+import struct
+import tracemalloc
 import zipfile
 
 import huggingface_hub
@@ -12,8 +14,9 @@ import rasterio
 import safetensors.numpy
 
 from silvapoint import SilvapointError, species_dataset, species_pureforest
+from silvapoint.io.table_writer import write_table
 from silvapoint.species import pureforest
-from silvapoint.species.archives import open_archives
+from silvapoint.species.archives import DICTIONARY, LARGEST_PATCH, PATCHES, Entry, open_archives
 from silvapoint.species.methods import METHODS
 from silvapoint.species.network_inputs import network_input
 from silvapoint.species.samples import Reading
@@ -99,6 +102,58 @@ def test_an_export_keeps_its_own_class_names(exported, tmp_path):
         data=exported[0], sources="imagery", output=tmp_path / "m.safetensors"
     )
     assert list(outcome.accuracy.classes) == ["Beech", "Scots pine", "Spruce"]
+
+
+def test_metadata_with_accents_are_read_back(tmp_path):
+    names, patches = ["Chêne", "=Hêtre", "NA"], [f"Chêne-C0-{k}_1" for k in range(3)]
+    (tmp_path / "metadata").mkdir()
+    for name, columns in {
+        DICTIONARY: {"class_index": np.arange(3), "class_name_en": np.array(names)},
+        f"{PATCHES}.csv": {"patch_id": np.array(patches), "bdforetv2_id": np.array([5, 4, 5])},
+    }.items():
+        write_table(tmp_path / "metadata" / name, columns)
+    entries = [Entry(patch, "train", 0) for patch in patches]
+    assert pureforest._classes(tmp_path, entries) == names
+    assert pureforest._forests(tmp_path, entries).tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("source", "suffix"), [("lidar", "laz"), ("imagery", "tiff")])
+def test_a_huge_member_is_not_unpacked_whatever_size_it_declares(source, suffix, tmp_path):
+    path = tmp_path / f"{source}-Oak.zip"
+    with (
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open(f"TRAIN-Oak-C0-1_1.{suffix}", "w") as member,
+    ):
+        for _ in range(LARGEST_PATCH // 10**7 + 1):
+            member.write(bytes(10**7))
+    with pytest.raises(SilvapointError, match="260 MB, and the limit for a patch is 250 MB"):
+        open_archives(tmp_path, [source])
+
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<I", content, content.rindex(b"PK\1\2") + 24, 1000)
+    path.write_bytes(content)
+    [archive], [entry] = open_archives(tmp_path, [source])
+    tracemalloc.start()
+    with archive, pytest.raises(SilvapointError, match="damaged"):
+        entry.sample(Reading(source == "lidar", ["red"] if source == "imagery" else [], 0.2))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7
+
+
+def test_a_small_member_that_decodes_to_a_huge_patch_is_refused(published, tmp_path):
+    with zipfile.ZipFile(next(published.glob("data/lidar-*"))) as archive:
+        cloud = bytearray(archive.read(archive.namelist()[0]))
+    struct.pack_into("<Q", cloud, 247, 10**8)
+    place = {"transform": rasterio.Affine.scale(0.2), "tiled": True, "sparse_ok": True}
+    rasterio.open(tmp_path / "a.tif", "w", "GTiff", 9000, 9000, 4, dtype="uint8", **place).close()
+    with zipfile.ZipFile(tmp_path / "both.zip", "w") as archive:
+        archive.writestr("lidar", cloud)
+        archive.write(tmp_path / "a.tif", "imagery")
+        entry = Entry("a", "train", 0, {name: (archive, name) for name in ("lidar", "imagery")})
+        for reading in (Reading(True, [], 0.2), Reading(False, ["red"], 0.2)):
+            with pytest.raises(SilvapointError, match="limit for a patch"):
+                entry.sample(reading)
 
 
 @pytest.mark.parametrize("method", ["randla", "resnet"])

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -20,7 +21,27 @@ from silvapoint.species.tiles import as_points
 
 DICTIONARY, PATCHES = "PureForestID-dictionnary.csv", "PureForest-patches"
 SOURCES = {"lidar": ".laz", "imagery": ".tiff"}
+# Bytes of a patch, both unpacked and decoded. PureForest's images have 0.25 MB, and its clouds of
+# 40 points per square metre about 4 MB.
+LARGEST_PATCH = 250_000_000
 _NAME = re.compile(r"(TRAIN|VAL|TEST)-(.+-C(\d+)-.+)", re.IGNORECASE)
+
+
+def _require_patch_size(name: str, size: int) -> None:
+    if size > LARGEST_PATCH:
+        raise SilvapointError(
+            f"Its member {name} unpacks to {size / 1e6:,.0f} MB, and the limit for a patch is "
+            f"{LARGEST_PATCH // 10**6} MB. Download the archive again, or export smaller patches."
+        )
+
+
+def _require_readable(member: zipfile.ZipInfo) -> None:
+    _require_patch_size(member.filename, member.file_size)
+    # Python can stop unpacking at a limit only with these methods.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise SilvapointError(
+            f"Its member {member.filename} is not packed with Deflate. Make an ordinary ZIP file."
+        )
 
 
 @dataclass(frozen=True)
@@ -32,10 +53,20 @@ class Entry:
 
     def _bytes(self, source: str) -> io.BytesIO:
         archive, name = self.members[source]
-        return io.BytesIO(archive.read(name))
+        with archive.open(name) as member:
+            # Asked for everything, zipfile unpacks gigabytes before it notices a false size.
+            return io.BytesIO(member.read(archive.getinfo(name).file_size))
+
+    def _las(self) -> laspy.LasData:
+        with laspy.open(self._bytes("lidar"), laz_backend=laspy.LazBackend.Lazrs) as reader:
+            size = reader.header.point_count * reader.header.point_format.size
+            _require_patch_size(self.members["lidar"][1], size)
+            return reader.read()
 
     def _picture(self, reading: Reading) -> Picture:
         with open_raster(self._bytes("imagery")) as file:
+            size = file.count * file.height * file.width * np.dtype(np.float32).itemsize
+            _require_patch_size(self.members["imagery"][1], size)
             values, names = file.read(), file.descriptions
             pixel_size = reading.pixel_size if file.transform.is_identity else file.res[0]
         pixels = np.where(values.any(axis=0), values / np.float32(255), np.float32(np.nan))
@@ -50,11 +81,7 @@ class Entry:
     def sample(self, reading: Reading) -> Sample:
         with decoding(Path(str(next(iter(self.members.values()))[0].filename))):
             picture = self._picture(reading) if reading.bands else None
-            las = (
-                laspy.read(self._bytes("lidar"), laz_backend=laspy.LazBackend.Lazrs)
-                if reading.lidar
-                else None
-            )
+            las = self._las() if reading.lidar else None
             xyz = np.empty((0, 3)) if las is None else coordinates(las.header, las.points)
         if las is None:
             assert picture is not None
@@ -74,19 +101,24 @@ def open_archives(folder: Path, sources: list[str]) -> tuple[list[zipfile.ZipFil
     """The open archives of ``sources`` in ``folder`` or its ``data``, and their patches by name."""
     archives: list[zipfile.ZipFile] = []
     entries: dict[str, Entry] = {}
-    for source in sources:
-        for path in sorted([*folder.glob(f"{source}-*.zip"), *folder.glob(f"data/{source}-*.zip")]):
-            with decoding(path):
-                archives.append(zipfile.ZipFile(path))
-            for member in map(PurePosixPath, archives[-1].namelist()):
-                if member.suffix[:4] == SOURCES[source][:4] and (
-                    name := _NAME.fullmatch(member.stem)
-                ):
-                    entry = entries.setdefault(
-                        name[2], Entry(name[2], name[1].lower(), int(name[3]))
-                    )
-                    entry.members[source] = archives[-1], str(member)
-    if not entries:
-        wanted = " or ".join(f"data/{source}-SPECIES.zip" for source in sources)
-        raise SilvapointError(f"{folder} has no patches in archives named {wanted}.")
+    with ExitStack() as opened:
+        for source in sources:
+            pattern = f"{source}-*.zip"
+            for path in sorted([*folder.glob(pattern), *folder.glob(f"data/{pattern}")]):
+                with decoding(path):
+                    archives.append(opened.enter_context(zipfile.ZipFile(path)))
+                    _add_members(archives[-1], source, entries)
+        if not entries:
+            wanted = " or ".join(f"data/{source}-SPECIES.zip" for source in sources)
+            raise SilvapointError(f"{folder} has no patches in archives named {wanted}.")
+        opened.pop_all()  # the caller closes them
     return archives, [entries[name] for name in sorted(entries)]
+
+
+def _add_members(archive: zipfile.ZipFile, source: str, entries: dict[str, Entry]) -> None:
+    for member in archive.infolist():
+        path = PurePosixPath(member.filename)
+        if path.suffix[:4] == SOURCES[source][:4] and (name := _NAME.fullmatch(path.stem)):
+            _require_readable(member)
+            entry = entries.setdefault(name[2], Entry(name[2], name[1].lower(), int(name[3])))
+            entry.members[source] = archive, member.filename
