@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 
 import geopandas as gpd
 import laspy
@@ -14,7 +15,7 @@ import rasterio.shutil
 import rasterio.vrt
 import shapely
 
-from silvapoint import SilvapointError, read_cloud, species_colour, write_cloud
+from silvapoint import SilvapointError, messages, read_cloud, species_colour, write_cloud
 from silvapoint.io import Cloud
 from silvapoint.io.units import Frame
 from silvapoint.species import tiles
@@ -89,6 +90,94 @@ def test_a_virtual_point_cloud_and_qgis_copies_count_each_tile_once(
     shutil.copy(folder / "simulated_0_0.laz", folder / "simulated_0_0.copc.laz")
     for lidar in (tmp_path / "all.vpc", folder):
         assert (chances(classify(lidar=lidar)) == chances(mapped)).all()
+
+
+def test_links_in_a_virtual_point_cloud_may_be_urls(tmp_path):
+    (tmp_path / "my forêt").mkdir()
+    files = [
+        tmp_path / "my forêt" / name for name in ("a.laz", "b.laz", "c.laz", "d%20.laz", "e.laz")
+    ]
+    for file in files:
+        file.touch()
+    links = [
+        files[0].as_uri(),
+        files[1].as_uri().replace("file://", "file://localhost"),
+        "./my%20for%C3%AAt/c.laz",
+        "./my forêt/d%20.laz",
+        ".\\my forêt\\e.laz",
+    ]
+    items = [{"assets": {"data": {"href": link}}} for link in links]
+    (tmp_path / "all.vpc").write_text(json.dumps({"features": items}))
+    assert tiles.tile_paths([tmp_path / "all.vpc"]) == files
+
+
+def change_box(path, change):
+    """Rewrite the header's maximum and minimum of x, y and z."""
+    content = bytearray(path.read_bytes())
+    struct.pack_into(
+        "<6d", content, 179, *change(np.array(struct.unpack_from("<6d", content, 179)))
+    )
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda box: box * 0,
+        lambda box: box * np.nan,
+        lambda box: box * [1, 0, 1, 0, 1, 0],
+        lambda box: box + 5000,
+        lambda box: box - [90, 0, 0, 0, 0, 0],
+    ],
+    ids=["zero", "nan", "no minimum", "elsewhere", "too small"],
+)
+def test_a_false_box_in_the_header_changes_no_map(change, sources, mapped, classify, tmp_path):
+    folder = shutil.copytree(sources["lidar"], tmp_path / "tiles")
+    for path in folder.iterdir():
+        change_box(path, change)
+    assert np.array_equal(chances(classify(lidar=folder)), chances(mapped))
+
+
+def test_a_few_points_beyond_the_headers_box_are_reported(points, tmp_path):
+    xyz = points.xyz.copy()
+    xyz[1000:1003, 0] = xyz[:, 0].max() + 30
+    path = write_points(tmp_path / "a.laz", points, xyz=xyz)
+    change_box(path, lambda box: box - [30, 0, 0, 0, 0, 0])
+    patch = np.array([shapely.box(*CORNER[:2], *CORNER[:2] + 50)])
+    with messages.collected(pass_on=False) as told:
+        list(Survey(Sources([path])).map(id, patch, Reading(True, [], 0.5), lambda *_: None))
+    assert "a.laz: 3 points lie outside" in told[0].text
+
+
+JPEG = {"compress": "jpeg", "photometric": "ycbcr", "tiled": True}
+
+
+@pytest.mark.parametrize("padding", [0, 255])
+@pytest.mark.parametrize("pixel_size", [0.2, 0.4])
+def test_a_compressed_collar_gives_way_to_the_next_sheet(padding, pixel_size, tmp_path):
+    row, column = np.indices((300, 300))
+    noise = np.random.default_rng(0).normal(0, 10, row.shape)
+    forest = (np.array([90, 130, 80])[:, None, None] + noise).astype(np.uint8)
+    transform = rasterio.Affine(0.2, 0, CORNER[0], 0, -0.2, CORNER[1] + 60)
+    collared = np.where(column < 100 + row / 3, forest, np.uint8(padding))
+    write_image(tmp_path / "a.tif", collared, transform, **JPEG)
+    write_image(tmp_path / "b.tif", forest, transform, **JPEG)
+    imagery = Survey(Sources(imagery=[tmp_path])).imagery
+    for west in range(0, 60, 4):  # some of these windows hold only the collar's blurred edge
+        window = shapely.box(CORNER[0] + west, CORNER[1], CORNER[0] + west + 4, CORNER[1] + 60)
+        green = imagery.picture(window, pixel_size, imagery.bands).pixels[2] * 255
+        assert (np.abs(green - padding) > 30).all()
+
+
+def test_shadows_in_a_compressed_image_are_kept(tmp_path):
+    values = np.full((3, 128, 128), 120, np.uint8)
+    values[:, 20:80, 20:80], values[:, 40:48, 40:48] = 15, 2
+    transform = rasterio.Affine(0.2, 0, CORNER[0], 0, -0.2, CORNER[1])
+    path = write_image(tmp_path / "a.tif", values, transform, **JPEG)
+    imagery = Survey(Sources(imagery=[path])).imagery
+    pixels = imagery.picture(imagery.footprints[0], 0.2, imagery.bands).pixels[1:]
+    with rasterio.open(path) as file:
+        assert np.array_equal(np.isnan(pixels[0]), ~file.read().any(axis=0))
 
 
 def test_kind_8_labels_and_imagery_in_other_systems(

@@ -15,6 +15,7 @@ from rasterio.enums import MaskFlags, Resampling
 from rasterio.windows import Window
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io.collars import collar_in, is_lossy
 from silvapoint.io.crs import reprojected, reprojection, stated_crs
 from silvapoint.io.files import errors_prefixed_with
 
@@ -118,7 +119,8 @@ class Mosaic:
         """``bands``, counted from 0, as float32 (B, rows, columns), with NaN for no data.
 
         A pixel has no data only if all its bands hold the file's no-data value, or one of
-        ``blank``. Alpha tags are ignored: infrared bands often carry one.
+        ``blank``, or what lossy compression left of a collar of those. Alpha tags are ignored:
+        infrared bands often carry one.
         """
         out = np.full((len(bands), grid.rows, grid.columns), np.nan, np.float32)
         for number in sorted(self._index.query(shapely.multipoints(grid.corners).envelope)):
@@ -160,6 +162,8 @@ class Mosaic:
         void = np.isnan(values).any(axis=0)
         for value in {*blank, *([] if file.nodata is None else [np.float32(file.nodata)])}:
             void |= (values == value).all(axis=0)
+        if blank and is_lossy(file):
+            void |= collar_in(file, bands, window, values, blank)
         if file.mask_flag_enums[0] == [MaskFlags.per_dataset]:
             void |= file.read_masks(1, window=window, out_shape=shape) == 0
 

@@ -12,6 +12,7 @@ import pyproj
 import rasterio
 import shapely
 
+from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.crs import metric_crs, no_overlap
 from silvapoint.io.files import expand
@@ -73,6 +74,11 @@ class Survey:
         paths = tile_paths(sources.lidar)
         self.files = [*sources.lidar, *paths]
         tiles = _headers(paths, read_tile_header, sources.crs, self.skipped)
+        if measured := [tile.path.name for tile in tiles if tile.has_false_box]:
+            messages.note(
+                f"The header has false bounds in {len(measured):,} of {len(tiles):,} tiles, such "
+                f"as {measured[0]}. Those of the points were used."
+            )
         colour, infrared, terrain = (
             self._rasters(path, sources.crs)
             for path in (sources.imagery, sources.infrared, sources.dtm)

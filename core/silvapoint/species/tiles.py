@@ -6,22 +6,27 @@ holds one tile and the strips along its unread neighbours.
 """
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from urllib.parse import unquote
+from urllib.request import url2pathname
 
 import laspy
 import numpy as np
 import pyproj
 import shapely
 
+from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.crs import reprojected, reprojection, stated_crs
 from silvapoint.io.files import expand, reading
 from silvapoint.io.las import coordinates, frame_of, open_las
 from silvapoint.species.samples import POINT
+from silvapoint.species.tile_bounds import tile_bounds, with_rounding
 from silvapoint_models.parallel import kernel
 
 BLOCK = 25.0  # metres
@@ -42,15 +47,24 @@ class Tile:
     crs: pyproj.CRS
     footprint: shapely.Polygon
     metres_per_z: float
+    has_false_box: bool  # the footprint is that of its points, and not the one in its header
 
 
 def _listed_in(vpc: Path) -> list[Path]:
     with reading(vpc):
         items = json.loads(vpc.read_bytes())["features"]
         links = [item["assets"]["data"]["href"] for item in items]
-        if remote := [link for link in links if "://" in link]:
-            raise SilvapointError(f"It points to {remote[0]}. Only local tiles are read.")
-        return [vpc.parent / link for link in links]
+        return [_linked_file(vpc.parent, link) for link in links]
+
+
+def _linked_file(folder: Path, link: str) -> Path:
+    """The file that a link means. Programs write plain paths as well as URLs."""
+    if url := re.fullmatch(r"file:(?://localhost(?=/))?(.*)", link, re.IGNORECASE):
+        return folder / url2pathname(url[1])
+    if "://" in link:
+        raise SilvapointError(f"It points to {link}. Only local tiles are read.")
+    plain = folder / link.replace("\\", "/")
+    return plain if plain.exists() else folder / unquote(link).replace("\\", "/")
 
 
 def tile_paths(sources: Sequence[Path]) -> list[Path]:
@@ -70,10 +84,11 @@ def read_tile_header(path: Path, crs: str | None) -> Tile:
         if not header.point_count:
             raise SilvapointError("It has no points.")
         frame = frame_of(header)
-        own = stated_crs(frame.wkt, crs)
-        unit = 1.0 if own.is_geographic else own.axis_info[0].unit_conversion_factor
-        footprint = shapely.box(*header.mins[:2], *header.maxs[:2])
-        return Tile(path, own, footprint, frame.vertical or frame.horizontal or unit)
+        system = stated_crs(frame.wkt, crs)
+    unit = 1.0 if system.is_geographic else system.axis_info[0].unit_conversion_factor
+    bounds, has_false_box = tile_bounds(path, header)
+    metres_per_z = frame.vertical or frame.horizontal or unit
+    return Tile(path, system, shapely.box(*bounds), metres_per_z, has_false_box)
 
 
 def as_points(records: laspy.ScaleAwarePointRecord, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,6 +129,15 @@ def _into_blocks(
     return ordered, ends[:-1]
 
 
+@kernel
+def _count_outside(xy: np.ndarray, bounds: np.ndarray) -> int:
+    """How many of ``xy`` (N, 2 or more) lie beyond ``bounds``: west, south, east, north."""
+    count = 0
+    for row in range(len(xy)):
+        count += not (bounds[0] <= xy[row, 0] <= bounds[2] and bounds[1] <= xy[row, 1] <= bounds[3])
+    return count
+
+
 def _read_blocks(
     tile: Tile, crs: pyproj.CRS, wanted: list[Block], tick: Callable[[float], None]
 ) -> dict[Block, list[np.ndarray]]:
@@ -122,11 +146,15 @@ def _read_blocks(
     slot_of = np.full(cells.max(axis=0) - first + 1, -1, np.int32)
     slot_of[*(cells - first).T] = np.arange(len(cells))
     move = reprojection(tile.crs, crs, shapely.get_coordinates(tile.footprint))
+    outside = 0
 
     def chunks() -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+        nonlocal outside
         with reading(tile.path), open_las(tile.path, _NEEDED) as reader:
+            bounds = with_rounding(np.array(tile.footprint.bounds), reader.header)
             for records in reader.chunk_iterator(CHUNK):
                 xyz = coordinates(reader.header, records)
+                outside += _count_outside(xyz, bounds)
                 if move:
                     xyz[:, :2] = move(xyz)
                 points, usable = as_points(records, xyz[:, 2] * tile.metres_per_z)
@@ -139,6 +167,11 @@ def _read_blocks(
         for slot in np.flatnonzero(ends > starts):
             blocks[wanted[slot]].append(ordered[starts[slot] : ends[slot]].copy())
         tick(share)
+    if outside:  # too few for the sample by which the header was checked
+        messages.warn(
+            f"{tile.path.name}: {outside:,} points lie outside the bounds in its header, and may "
+            "be left out. Save the tile again with a program that updates them, such as PDAL."
+        )
     return blocks
 
 
