@@ -58,6 +58,7 @@ READERS = {
 MARKUP = "=1+1<script>'a\"&amp;"
 
 
+@pytest.mark.filterwarnings("ignore::silvapoint.errors.SilvapointWarning")
 @pytest.mark.parametrize("name", READERS)
 @settings(max_examples=150)
 @given(header=st.sampled_from(["", "x,y,z\n", "tree_id;x;y;z;volume_m3\n"]), text=TEXT)
