@@ -123,7 +123,7 @@ def test_tags_never_stand_in_for_unusable_positions(positions, measured):
 
 def test_without_positions_numbers_match_and_field_numbers_are_doubted(measured, told):
     for heading, doubted in (("tree_id", False), ("Tree No.", True)):
-        sheet = measured(f"{heading},dbh_m\n2,0.2\n1,0.3\n")
+        sheet = measured(f"{heading},dbh_m,Crown east (m)\n2,0.2,3\n1,0.3,4\n")
         assert list(beside(trees_at((0, 4), (9, 0)), sheet, METRES)["measured_dbh_m"]) == [0.3, 0.2]
         assert bool(warned(told)) == doubted
     with pytest.raises(SilvapointError, match=r"Line 3: '1' .* more than once"):

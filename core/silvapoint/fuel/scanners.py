@@ -52,7 +52,7 @@ def read_scanners(path: Path) -> Scanners:
         )
     for column in (SCAN_ID, *axes):
         if len(empty := np.flatnonzero(np.isnan(columns.get(column.name, [])))):
-            raise table.cell_error(column, empty[0], "is an empty cell. Fill it in")
+            raise table.cell_error(column, empty[0], "is no value. Fill it in")
     names_source = table.has(SCAN_ID) and "source" in table.heading(SCAN_ID).lower()
     table.report()
     return Scanners(

@@ -99,12 +99,19 @@ def _positions(table: Table) -> Columns:
     return {"x": x, "y": y, "metres_per_unit": np.array(table.coordinate_units([X, Y]))}
 
 
+def _tells_position(heading: str) -> bool:
+    if re.search("crown|dbh|diam", heading.lower()):  # these are measured towards the east too
+        return False
+    columns = (X, Y, _OTHER_POSITION)
+    return any(
+        column.resembles(heading) or column.unit_in(heading) is not None for column in columns
+    )
+
+
 def _tree_numbers(table: Table) -> Columns:
     """Field tags are seldom our numbers, so they never stand in for positions that are unusable."""
     for heading in table.headings:
-        if any(
-            c.resembles(heading) or c.unit_in(heading) is not None for c in (X, Y, _OTHER_POSITION)
-        ):
+        if _tells_position(heading):
             raise table.error(
                 f"It has the column '{heading}', but not both x and y in the cloud's coordinate "
                 "system. Add those, or to match by tree_id, delete the columns of positions."
