@@ -79,7 +79,9 @@ def read_measured(path: Path, limit_column: str) -> Columns:
         raise table.error(f"It needs {needs}.")
     if not len(table):
         raise table.error("It has no rows under its headings.")
-    measured = _positions(table) if table.has(X) & table.has(Y) else _tree_numbers(table)
+    # Field tags are seldom our numbers, so they never stand in for positions that are unusable.
+    position_heading = next(filter(_tells_position, table.headings), None)
+    measured = _positions(table, position_heading) if position_heading else _tree_numbers(table)
     for column in present:
         values = table.numbers(column)
         if len(negative := np.flatnonzero(values < 0)):
@@ -89,7 +91,12 @@ def read_measured(path: Path, limit_column: str) -> Columns:
     return measured
 
 
-def _positions(table: Table) -> Columns:
+def _positions(table: Table, position_heading: str) -> Columns:
+    if [axis for axis in (X, Y) if not table.has(axis)]:
+        raise table.error(
+            f"It has the column '{position_heading}', but not both x and y in the cloud's "
+            "coordinate system. Add those, or to match by tree_id, delete the columns of positions."
+        )
     x, y = table.numbers(X), table.numbers(Y)
     if len(lines := table.cells.index[np.isnan(x + y)]):
         messages.warn(
@@ -109,13 +116,6 @@ def _tells_position(heading: str) -> bool:
 
 
 def _tree_numbers(table: Table) -> Columns:
-    """Field tags are seldom our numbers, so they never stand in for positions that are unusable."""
-    for heading in table.headings:
-        if _tells_position(heading):
-            raise table.error(
-                f"It has the column '{heading}', but not both x and y in the cloud's coordinate "
-                "system. Add those, or to match by tree_id, delete the columns of positions."
-            )
     if not table.has(TREE_ID):
         raise table.error(
             "It needs the columns x and y, or a tree_id with the numbers of trees.csv, to match "
