@@ -100,9 +100,7 @@ def _conversions_used(conversions: Conversions) -> Table:
     return Table("Conversions and inputs", ["Parameter", "Value", "Source", "Meaning"], rows)
 
 
-def _flux(
-    scan: "Scan", given: "Scanners | None", lattice: "Lattice"
-) -> np.ndarray | None:
+def _flux(scan: "Scan", given: "Scanners | None", lattice: "Lattice") -> np.ndarray | None:
     """The beams per square metre in each voxel, if the scanner positions allow that."""
     from silvapoint.fuel.rays import Returns
     from silvapoint.fuel.scanners import Scanners, scans_of
