@@ -186,6 +186,14 @@ def test_another_encoding_is_refused_with_the_remedy(encoding, line, saved):
         groups_of([Path("a.laz")], saved("file;site\r\na;Bern\r\nb;Börn\r\n", encoding))
 
 
+def test_a_sheet_in_excels_plain_csv_is_read_where_no_accent_matters(saved):
+    path = saved("X;Y;DBH (m);Volume (m³);Art;Höhe\r\n1;1;0,29;0,78;Föhre;3\r\n", "cp1252")
+    with messages.collected(pass_on=False) as said:
+        sheet = read_measured(path, "volume_over_10cm_m3")
+    assert (sheet["dbh_m"][0], sheet["volume_m3"][0]) == (0.29, 0.78)
+    assert r"Ignored: 'Art', 'H\xf6he'" in said[0].text
+
+
 @given(
     rows=st.lists(st.tuples(*[st.integers(0, 10**8)] * 3), min_size=1, max_size=5),
     separator=st.sampled_from(",;\t|"),

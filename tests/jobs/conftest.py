@@ -23,6 +23,6 @@ def mapping(landscape, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def runner(scan):
-    with Runner(scan) as started:
+def runner():
+    with Runner() as started:
         yield started

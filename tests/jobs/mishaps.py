@@ -70,23 +70,29 @@ def attempt(tool, arguments, kill=None, lock=None, late=True, room=None):
     return {"status": "done", "stages": stages}
 
 
-def serve(scan):
+def serve():
+    # No LAZ here: the threads of its codec would not survive a fork.
+    xyz = silvapoint.simulate(seed=3, scene="tree", form="pole", spacing=0.04).cloud.xyz
     with tempfile.TemporaryDirectory() as folder:
-        silvapoint.qsm(scan, Path(folder, "trees"), label_field="")
-        silvapoint.fuels(scan, Path(folder, "fuels"))
+        silvapoint.qsm(xyz, Path(folder, "trees"), point_format="las")
+        silvapoint.fuels(xyz, Path(folder, "fuels"), point_format="las")
     for line in sys.stdin:
         if not (child := os.fork()):
-            print(json.dumps(attempt(**json.loads(line))), flush=True)
-            os._exit(0)
-        if os.waitpid(child, 0)[1]:
-            print(json.dumps({"status": "killed"}), flush=True)
+            try:
+                signal.alarm(120)
+                print(json.dumps(attempt(**json.loads(line))), flush=True)
+            finally:
+                os._exit(0)
+        if status := os.waitpid(child, 0)[1]:
+            outcome = "killed" if status == signal.SIGKILL else "crashed"
+            print(json.dumps({"status": outcome, "error": f"status {status}"}), flush=True)
 
 
 class Runner:
-    def __init__(self, scan):
+    def __init__(self):
         if not hasattr(os, "fork"):
             pytest.skip("this system cannot fork")
-        command = [sys.executable, "-B", "-W", "ignore", __file__, scan]
+        command = [sys.executable, "-B", "-W", "ignore", __file__]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._process = subprocess.Popen(command, **pipes, text=True)
 
@@ -105,4 +111,4 @@ class Runner:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve()

@@ -6,6 +6,7 @@ import numpy as np
 import rasterio
 from scipy.io import netcdf_file
 
+from silvapoint.io.crs import map_crs
 from silvapoint.evaluation.pages import render_page
 from silvapoint.fuel.conversions import Conversions
 from silvapoint.fuel.fire_models import write_fds, write_quicfire
@@ -30,7 +31,7 @@ def _write_rasters(
     rows = lattice.shape[1]
     west, south = lattice.corner + origin[:2]
     in_metres = np.array([lattice.cell, 0, west, 0, -lattice.cell, south + rows * lattice.cell])
-    place = {"crs": crs, "transform": rasterio.Affine(*in_metres / scale[0])}
+    place = {"crs": map_crs(crs), "transform": rasterio.Affine(*in_metres / scale[0])}
     folder.mkdir()
     for metric, values in metrics.maps.items():
         name, unit = parts_of(metric)

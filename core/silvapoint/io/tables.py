@@ -6,6 +6,7 @@ with ``report``, which tells the user how the table was understood.
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -30,6 +31,8 @@ MOST_CELLS = 50_000_000
 MOST_COLUMNS = 2000
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 100
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_WINDOWS_CUBIC = "m\udcb3"  # m³ in Excel's plain CSV; in a unit it can mean nothing else
 _SPARE_COLUMNS = 16  # rows may end in more separators than the headings do
 
 
@@ -51,7 +54,9 @@ class Table:
         cells: "pd.DataFrame",
         separator: str,
         known: Sequence[Column],
+        heading_line: int,
     ) -> None:
+        self._heading_line = heading_line
         self.path, self.headings, self.cells = path, headings, cells
         self._separator, self._known = separator, known
         self._places: dict[str, int | None] = {}  # of the columns that were asked for, by name
@@ -111,7 +116,12 @@ class Table:
         return self.headings[self._place_of_present(column)]
 
     def text_at(self, place: int) -> list[str]:
-        return [without_formula_guard(cell) for cell in self.cells[place].tolist()]
+        cells = self.cells[place].tolist()
+        lines = [self._heading_line, *self.cells.index]
+        for line, cell in zip(lines, [self.headings[place], *cells], strict=True):
+            if not cell.isascii() and (found := _NOT_UTF8.search(cell)):
+                raise SilvapointError(f"{self.path}: {_not_utf8(line, cell[: found.start()])}")
+        return [without_formula_guard(cell) for cell in cells]
 
     def text(self, column: Column) -> list[str]:
         return self.text_at(self._place_of_present(column))
@@ -191,7 +201,7 @@ class Table:
         messages.note(f"{text} {others}: {', '.join(remaining)}." if remaining else text)
         for place, heading in enumerate(self.headings):
             # R and pandas number the rows in a first column without a heading.
-            if place and not heading and any(self.text_at(place)):
+            if place and not heading and any(self.cells[place]):
                 messages.warn(
                     f"{self.path.name}: Column {place + 1} was ignored: it has no heading."
                 )
@@ -213,22 +223,25 @@ def read_table(path: Path, known: Sequence[Column], needs: str) -> Table:
             )
         separator, title_lines, headings = header
         cells = _cells(text, separator, title_lines, len(headings))
-    return Table(path, headings, cells, separator, known)
+    return Table(path, headings, cells, separator, known, title_lines + 1)
 
 
 def _text_of(path: Path) -> str:
     if path.stat().st_size > LARGEST:
         raise SilvapointError(f"It is over the limit for a table of {LARGEST // 10**6} MB.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        lines = error.object[: error.start + 1].splitlines()
-        before = lines[-1][:-1].decode()[-20:]
-        place = f"after '{before}'" if before and before.isprintable() else f"byte {len(lines[-1])}"
-        raise SilvapointError(
-            f"It is not UTF-8 text (line {len(lines):,}, {place}). In Excel, save it as "
-            "'CSV UTF-8'; in other programs, choose the encoding UTF-8."
-        ) from None
+    # Bytes that are not UTF-8 are kept as they are, and refused only where they matter.
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    if "\0" in text:
+        raise SilvapointError(_not_utf8(1, ""))
+    return text
+
+
+def _not_utf8(line: int, before: str) -> str:
+    place = f"after '{before[-20:]}'" if before else "at the start of a value"
+    return (
+        f"It is not UTF-8 text (line {line:,}, {place}). In Excel, save it as 'CSV UTF-8'; in "
+        "other programs, choose the encoding UTF-8."
+    )
 
 
 def _find_header(text: str, known: Sequence[Column]) -> tuple[str, int, list[str]] | None:
@@ -239,7 +252,7 @@ def _find_header(text: str, known: Sequence[Column]) -> tuple[str, int, list[str
         lines_above = 0
         with suppress(csv.Error):  # a cell too long for the csv module lies under the headings
             for row in islice(rows, _MOST_TITLE_ROWS + 1):
-                headings = [tidy_name(cell) for cell in row[:MOST_COLUMNS]]
+                headings = [tidy_name(cell.replace(_WINDOWS_CUBIC, "m³")) for cell in row[:MOST_COLUMNS]]
                 named = [h for h in headings if len(h) < 100 and any(map(str.isalpha, h))]
                 found = sum(any(c.unit_in(h) is not None for h in named) for c in known)
                 if (found, len(named)) > best:
@@ -265,6 +278,7 @@ def _cells(text: str, separator: str, title_lines: int, width: int) -> "pd.DataF
             sep=separator,
             names=range(width + _SPARE_COLUMNS),
             dtype=object,
+            encoding_errors="surrogatepass",
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,

@@ -14,6 +14,7 @@ import pyproj
 import rasterio.features
 import shapely
 
+from silvapoint.io.names import tidy_name
 from silvapoint.errors import SilvapointError
 from silvapoint.io.geopackage import NOTE, free_name, write_geopackage
 from silvapoint.io.mosaic import Grid
@@ -121,9 +122,10 @@ class SpeciesMap:
                 confidence = values.to_numpy(float, na_value=np.nan)
             if "reason" in fields:
                 reason = np.where((given := polygons.text(fields["reason"])) == "", reason, given)
+        colours = {tidy_name(name): colour for name, colour in note.get("colours", {}).items()}
         marks = np.frombuffer(base64.b64decode(note.get("trained_on", "")), "<u4")
         return SpeciesMap(
-            polygons.shapes(crs), species, confidence, reason, note.get("colours", {}), marks
+            polygons.shapes(crs), species, confidence, reason, colours, marks
         )
 
 

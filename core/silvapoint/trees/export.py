@@ -6,6 +6,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
+from silvapoint.io.crs import map_crs
 from silvapoint.evaluation.pages import render_page
 from silvapoint.io.geopackage import write_geopackage
 from silvapoint.io.table_writer import write_table
@@ -36,7 +37,7 @@ def _write_maps(
     layers = {"trees": shapely.points(trees["x"], trees["y"]), "crowns": crowns}
     for name, geometry in layers.items():
         style = render_page("silvapoint.trees", f"{name}.qml")
-        table = gpd.GeoDataFrame(trees, geometry=geometry, crs=crs)
+        table = gpd.GeoDataFrame(trees, geometry=geometry, crs=map_crs(crs))
         write_geopackage(folder / f"{name}.gpkg", name, table, style, made_by=provenance.as_text())
 
 

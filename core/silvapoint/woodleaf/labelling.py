@@ -94,7 +94,7 @@ class Labeller:
         return Segmentation(found.component[own], found.wood_prob[own], found.height[own])
 
     def portion_of(self, cloud: Cloud, field: str | None = None) -> Portion:
-        """``cloud`` for spilling. A mark's upper bits hold the ``field`` of labels, or corrections."""
+        """``cloud`` for spilling. Upper bits of marks hold ``field``, or corrections."""
         known, excluded = self.marks(cloud)
         mark = np.zeros(len(cloud), np.uint8) if known is None else known.astype(np.uint8)
         if field:
