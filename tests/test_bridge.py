@@ -1,9 +1,11 @@
 import ast
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,11 @@ class Watcher(bridge.Monitor):
     def cancelled(self):
         self.polls += 1
         return self.cancel_at in self.stages
+
+
+def which_within(folder, name, path):
+    """The machine's own Pythons stay out of sight."""
+    return str(folder / name) if (folder / name).exists() else None
 
 
 def script(path, body):
@@ -120,8 +127,10 @@ def test_damaged_settings_are_forgotten(home):
 @posix
 def test_the_host_program_is_never_started_as_python(tmp_path, monkeypatch):
     host = script(tmp_path / "host" / "CloudCompare", f"echo > {tmp_path}/started")
-    script(tmp_path / "bin" / "python3.13", "echo 3.13.False")  # 32-bit
-    good = script(tmp_path / "bin" / "python3.12", "echo 3.12.True")
+    script(tmp_path / "bin" / "python3.14", "echo 3.14.False")  # 32-bit
+    script(tmp_path / "bin" / "python3", "echo 3.11.True")
+    good = script(tmp_path / "bin" / "python", "echo 3.14.True")
+    monkeypatch.setattr(shutil, "which", partial(which_within, tmp_path / "bin"))
     monkeypatch.setattr(sys, "executable", str(host))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     assert pythons.suitable_python(tmp_path, QUIET) == good
@@ -135,7 +144,7 @@ def test_python_is_fetched_where_there_is_none(tmp_path, monkeypatch):
     script(tmp_path / "bin" / "uv", "echo no route; exit 1")
     with pytest.raises(bridge.EngineError, match=r"\(no route\)\. Install one"):
         pythons.suitable_python(tmp_path, QUIET)
-    template = script(tmp_path / "template", "echo 3.12.True")
+    template = script(tmp_path / "template", "echo 3.14.True")
     script(tmp_path / "bin" / "uv", f'mkdir -p "$5/cp/bin" && cp {template} "$5/cp/bin/python3"')
     assert pythons.suitable_python(tmp_path, QUIET) == tmp_path / "python/cp/bin/python3"
 
@@ -174,6 +183,22 @@ def test_kind_2_set_up_takes_only_wheels_and_resumes_after_a_broken_download(tmp
     assert (environment / "downloaded").exists() and not (environment / install.UNFINISHED).exists()
     installs = [line for line in calls.read_text().splitlines() if "pip install" in line]
     assert installs and all("--only-binary=:all:" in line for line in installs)
+
+
+@posix
+def test_an_engine_on_another_python_is_built_anew(tmp_path, monkeypatch):
+    environment = tmp_path / "engine"
+    python = environment / "bin" / "python"
+    old = f"exec {sys.executable} -c \"import sys; sys.version = '3.11.7'; $6\""
+    script(python, old)
+    (environment / "pyvenv.cfg").touch()
+    new = script(
+        tmp_path / "new",
+        f"mkdir {environment}/bin && echo '#!/bin/sh' > {python} && chmod +x {python}",
+    )
+    monkeypatch.setattr(install, "suitable_python", lambda *_: new)
+    install.set_up(environment, ["engine.whl"], QUIET)
+    assert not (environment / "pyvenv.cfg").exists()
 
 
 def test_set_up_spares_a_folder_that_is_not_an_environment(tmp_path):

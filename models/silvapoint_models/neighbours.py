@@ -80,7 +80,7 @@ def _search(
             key = keys[slot]
             for lane in range(len(key)):
                 key[lane] = key[lane] & -_SLOTS | slot if slot < counts[lane] else _NOTHING
-        _keep_smallest(keys, slots, best)
+        _keep_smallest(keys, slots, best)  # type: ignore[arg-type]
         for lane in range(lanes):
             for rank in range(len(best)):
                 winner = best[rank if rank < counts[lane] else 0, lane] & _SLOTS - 1

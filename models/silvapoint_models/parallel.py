@@ -12,15 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Everything in fast-math except the assumptions that no value is infinite or NaN.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
@@ -40,7 +36,7 @@ class _OptionalCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile ``function`` on first use and keep the machine code on disk, if possible."""
     # Numba sees a change to a kernel's own file, but not to those of the kernels that it calls.
     called = (function.__globals__.get(name) for name in function.__code__.co_names)
@@ -66,7 +62,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count(), thread_name_prefix="silvapoint")
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def each[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """``work`` for each of ``items`` in order, on all cores. It may itself call ``over_rows``."""
     pool = ThreadPoolExecutor(core_count())
     try:

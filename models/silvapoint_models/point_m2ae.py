@@ -139,7 +139,9 @@ class Encoder(nn.Module):
         self.tokens = nn.ModuleList([_Tokens(3, stem, 2 * stem, 4 * stem, widths[0])])
         self.tokens += [_Tokens(a, a, a, b, b) for a, b in pairwise(widths)]
         rates = np.linspace(0, size.drop_path, 3 * size.depth).reshape(3, -1)
-        self.stages = nn.ModuleList(map(_Transformer, widths, [size.heads] * 3, rates))
+        self.stages = nn.ModuleList(
+            map(_Transformer, widths, [size.heads] * 3, rates, strict=False)
+        )
 
     def forward(self, scales: list[Scale], visible: list[np.ndarray] | None = None) -> list[Tensor]:
         """The tokens (B * G, C) of each scale."""

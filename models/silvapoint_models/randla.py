@@ -81,7 +81,7 @@ class RandLAEncoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Linear(POINT_FEATURES, 32)
-        self.blocks = nn.ModuleList(map(_Block, (32, *WIDTHS), WIDTHS))
+        self.blocks = nn.ModuleList(map(_Block, (32, *WIDTHS[:-1]), WIDTHS, strict=True))
 
     def forward(self, features: Tensor, scales: Sequence[Scale]) -> Tensor:
         """Each cloud's features (B, 512), from those of all their points (M, 9)."""

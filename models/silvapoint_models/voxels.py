@@ -25,7 +25,7 @@ class Voxels:
     def __len__(self) -> int:
         return len(self.code)
 
-    def __getitem__(self, rows: np.ndarray) -> "Voxels":
+    def __getitem__(self, rows: np.ndarray) -> Voxels:
         return Voxels(self.code[rows], self.xyz[rows])
 
 

@@ -35,6 +35,7 @@ def test_the_scenario(host, built, plot, tmp_path, command):
     seen = play(host, built[1], tmp_path, None if set_up else sys.prefix, minutes)
     if minutes:
         assert seen["uncertainty"] == "wood_uncertainty" and Path(seen["offered"]).is_file()
+        assert Path(seen["offered"]).parent == tmp_path / "documents/Silvapoint/models"
         assert "spatial blocks" in seen["fine-tune"]["dialogs"][1]
 
     for name, step in seen.items():
@@ -61,6 +62,7 @@ def test_the_scenario(host, built, plot, tmp_path, command):
     assert len(seen["meshes"]) > 2 and "Basal area" in seen["qsm"]["dialogs"][1]
     assert all(faces > 100 and shift == seen["shift"] for faces, shift in seen["meshes"])
     assert seen["trees"] == {f"tree {n}": [n] for n in range(1, len(seen["trees"]) + 1)}
+    assert "Warning: Lidar cannot weigh litter" in seen["fuels"]["dialogs"][1]
     fuel = np.load(tmp_path / "fuel_class.npy")
     assert seen["shown fuel"] == "fuel_class" and sum(seen["fuel parts"].values()) == len(xyz)
     assert seen["fuel parts"]["forêt plot - stem"] == np.sum(fuel == 2) > 1000
@@ -95,10 +97,16 @@ def test_the_batch_script(built, plot, plot_labels, tmp_path):
     assert (labelled.require("component") == plot_labels.component).all()
 
     assert batch("-o", "parts/p.bin", "--split", "--ground", "none").returncode == 0
-    assert sorted(path.name for path in (tmp_path / "parts").iterdir()) == [
+    assert sorted(path.name for path in (tmp_path / "parts").glob("*.bin")) == [
         "p_leaf.bin",
         "p_wood.bin",
     ]
+
+    (tmp_path / "parts/p_wood.bin").write_text("mine")
+    refused = batch("-o", "parts/p.bin", "--split")
+    assert refused.returncode and "p_wood.bin has been edited" in refused.stdout + refused.stderr
+    assert (tmp_path / "parts/p_wood.bin").read_text() == "mine"
+    assert batch("-o", "parts/p.bin", "--split", "--overwrite").returncode == 0
 
     before = scan.read_bytes()
     for done, cause in [

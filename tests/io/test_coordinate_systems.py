@@ -16,6 +16,7 @@ from silvapoint.io import Cloud
 from silvapoint.io.copc import write_copc
 from silvapoint.io.crs import map_crs
 from silvapoint.io.geopackage import write_geopackage
+from silvapoint.io.rasters import writing_geotiff
 from silvapoint.io.units import Frame
 
 XYZ = np.array([[500_000.0, 4_000_000, 10], [500_010, 4_000_020, 30]])
@@ -81,9 +82,20 @@ def test_geopackages_keep_the_system(tmp_path, system):
 def test_geotiffs_keep_the_system(tmp_path, system):
     crs = map_crs(Frame.of_crs(SYSTEMS[system]).wkt)
     place = {"crs": crs, "transform": rasterio.Affine.scale(2, -2)}
-    with rasterio.open(tmp_path / "a.tif", "w", "COG", 1, 1, 1, dtype="uint8", **place) as raster:
-        raster.write(np.ones((1, 1, 1), np.uint8))
+    with writing_geotiff(tmp_path / "a.tif", np.ones((1, 1), np.uint8), **place):
+        pass
     with rasterio.open(tmp_path / "a.tif") as raster:
+        assert_same_horizontally(raster.crs.to_wkt(version="WKT2_2019"), SYSTEMS[system])
+
+
+@pytest.mark.parametrize("system", ["bound 3D", "WKT2 only 3D", "engineering 3D"])
+def test_tree_maps_and_fuel_rasters_get_the_clouds_system(tree, tmp_path, system):
+    cloud = Cloud(tree.xyz + XYZ[0], frame=Frame.of_crs(SYSTEMS[system]))
+    silvapoint.qsm(cloud, tmp_path / "trees")
+    silvapoint.fuels(cloud, tmp_path / "fuels")
+    crs = pyogrio.read_info(tmp_path / "trees/trees.gpkg", layer="trees")["crs"]
+    assert_same_horizontally(crs, SYSTEMS[system])
+    with rasterio.open(tmp_path / "fuels/rasters/terrain.tif") as raster:
         assert_same_horizontally(raster.crs.to_wkt(version="WKT2_2019"), SYSTEMS[system])
 
 

@@ -87,7 +87,7 @@ def test_tools_edits_locks_and_kills_lose_nothing(seed, runner, scan, mapping, t
             old = [name for name in visible if name not in NAMED]
             mine = [name for name in visible if owners.get(name) == "user"]
             name = rng.choice(rng.choice([names for names in (new, old, mine) if names]))
-            if owners.get(name) == "user":
+            if name in mine:
                 (folder / name).unlink()  # as the refusal advises, so that tools get to run again
             elif name in visible:
                 edit(folder / name, rng)
@@ -96,8 +96,8 @@ def test_tools_edits_locks_and_kills_lose_nothing(seed, runner, scan, mapping, t
                 (folder / name).write_text("my own")
             history.append(f"the user changes {name}")
             before, owners[name] = recovered(root, tmp_path / "spare"), "user"
-            if name in before and not (folder / name).exists():
-                owners.pop(name)
+            if not (folder / name).exists():
+                del owners[name]
             continue
 
         tool, arguments, fills_folder = random_call(rng, scan, scans, mapping, folder)

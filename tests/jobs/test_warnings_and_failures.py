@@ -149,7 +149,7 @@ def test_an_unexpected_error_is_one_message_unless_debugging(scan, tmp_path, mon
 
 @pytest.fixture
 def tiles_with_a_hole(landscape, tmp_path):
-    tiles = shutil.copytree(landscape / "lidar", tmp_path / "secret client")
+    tiles = shutil.copytree(landscape / "lidar", tmp_path / "secret client/tiles")
     (tiles / "bad.laz").write_text("LASFxx")
     return tiles
 

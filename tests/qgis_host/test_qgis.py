@@ -2,6 +2,7 @@
 
 import configparser
 import json
+import shutil
 import sys
 import sysconfig
 import zipfile
@@ -221,6 +222,27 @@ def test_the_three_models(qgis, landscape, tiles, labels, expected, out):
     qgis.run("Segment a folder of scans", results, INPUT=expected / "scans")
     assert same_labels(out / "labelled/tree 1.laz", expected / "labelled.laz")
     assert (out / "shown/tree 1.copc.laz").exists()
+
+
+def test_a_missing_tile_fails_warnings_show_and_a_users_file_needs_overwrite(
+    qgis, tiles, expected, out
+):
+    lidar = shutil.copytree(tiles["LIDAR"], out / "lidar")
+    (lidar / "bad.laz").write_text("LASFxx")
+    values = tiles | {"MODEL": expected / "model.safetensors", "OUTPUT": out / "map.gpkg"}
+    failed = qgis.attempt("speciesclassify", values | {"LIDAR": lidar})
+    assert failed.returncode and "skipped: bad.laz" in failed.stdout + failed.stderr
+
+    (out / "map_species.tif").write_text("mine")
+    refused = qgis.attempt("speciesclassify", values)
+    assert refused.returncode and "set 'Overwrite'" in refused.stdout + refused.stderr
+    assert (out / "map_species.tif").read_text() == "mine"
+    qgis.run("speciesclassify", values, OVERWRITE=1)
+    assert (out / "map_species.tif").read_bytes()[:2] == b"II"
+
+    done = qgis.attempt("fuelsfolder", {"INPUT": expected / "scans", "OUTPUT": out / "fuels"})
+    log = json.loads(done.stdout[done.stdout.index("{") :])["log"]
+    assert "tree 1.laz: Lidar cannot weigh litter. Set 'Litter load'" in str(log["warning"])
 
 
 def test_inside_qgis(qgis, landscape, expected):

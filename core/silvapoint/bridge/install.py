@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Sequence
 
 from .processes import EngineError, Monitor, answer, python_command, run
-from .pythons import interpreter_in, suitable_python
+from .pythons import REQUIRED, interpreter_in, suitable_python
 
 CONSTRAINTS = Path(__file__).with_name("constraints.txt")
 TORCH_INDEX = "https://download.pytorch.org/whl/"
 UNFINISHED = "set-up-unfinished"  # a file that marks an environment until it has passed its trial
+_IS_USABLE = f"import pip, sys; sys.exit(not sys.version.startswith('{REQUIRED}.'))"
 
 
 def torch_build(monitor: Monitor) -> str | None:
@@ -108,7 +109,8 @@ def set_up(environment: Path, package: Sequence[str], monitor: Monitor) -> Path:
     python = interpreter_in(environment)
     monitor.report(0, "Looking for Python")
     try:
-        if answer(python_command(python, "-c", "import pip"), monitor) is None:
+        # An environment from an earlier release may stand on another Python.
+        if answer(python_command(python, "-c", _IS_USABLE), monitor) is None:
             _create(environment, monitor)
         (environment / UNFINISHED).touch()
     except OSError as error:

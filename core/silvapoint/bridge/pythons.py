@@ -10,8 +10,7 @@ from typing import Iterator
 
 from .processes import EngineError, Monitor, answer, clean_environment, python_command, run
 
-SUPPORTED = ("3.13", "3.12", "3.11")
-FETCHED = "3.12"
+REQUIRED = "3.14"  # the newest for which pye57 has wheels
 _UV = "uv>=0.8,<1"
 # Debian's python3 can lack ensurepip, and then cannot make an environment.
 _PROBE = (
@@ -29,7 +28,7 @@ def interpreter_in(environment: Path) -> Path:
 
 def candidates() -> Iterator[Path]:
     """Interpreters on this machine. The host program itself is never one: it would open again."""
-    names = [*(f"python{version}" for version in SUPPORTED), "python3", "python"]
+    names = [f"python{REQUIRED}", "python3", "python"]
     found: list[Path] = []
     # A conda host's Python comes last, since updating the host would replace it under the engine.
     in_conda = Path(sys.prefix, "conda-meta").is_dir()
@@ -49,7 +48,7 @@ def candidates() -> Iterator[Path]:
 
 def is_suitable(python: Path, monitor: Monitor) -> bool:
     found = answer(python_command(python, "-c", _PROBE), monitor)
-    return found in [f"{version}.True" for version in SUPPORTED]
+    return found == f"{REQUIRED}.True"
 
 
 def _get_uv(folder: Path, monitor: Monitor) -> str | None:
@@ -74,14 +73,14 @@ def _fetch(folder: Path, monitor: Monitor) -> Path:
     if uv:
         pythons = folder / "python"
         private = ["--install-dir", str(pythons), "--no-bin", "--no-registry", "--no-config"]
-        _, lines = run([uv, "python", "install", FETCHED, *private], monitor)
+        _, lines = run([uv, "python", "install", REQUIRED, *private], monitor)
         for pattern in ("*/python.exe", "*/bin/python3"):
             for python in sorted(pythons.glob(pattern), reverse=True):
                 if is_suitable(python, monitor):
                     return python
         cause = " ".join(lines[:1] + lines[1:][-1:])
     raise EngineError(
-        f"The engine needs a 64-bit Python {SUPPORTED[-1]} to {SUPPORTED[0]}. None was found, and "
+        f"The engine needs a 64-bit Python {REQUIRED}. None was found, and "
         f"none could be downloaded ({cause}). Install one from python.org and try again."
     )
 
@@ -91,5 +90,5 @@ def suitable_python(download_folder: Path, monitor: Monitor) -> Path:
     for python in candidates():
         if is_suitable(python, monitor):
             return python
-    monitor.report(0.02, f"Downloading Python {FETCHED}")
+    monitor.report(0.02, f"Downloading Python {REQUIRED}")
     return _fetch(download_folder, monitor)

@@ -73,7 +73,7 @@ def score(confusion: np.ndarray, names: Sequence[str]) -> Scores:
         overall_accuracy=_share(right.sum(), total),
         balanced_accuracy=mean_of([scores.recall for scores in classes.values()]),
         miou=mean_of([scores.iou for scores in classes.values()]),
-        mcc=_share(agreement, spread),
+        mcc=_share(float(agreement), float(spread)),
         classes=classes,
         confusion=confusion.tolist(),
     )

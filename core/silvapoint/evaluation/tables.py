@@ -25,7 +25,8 @@ class Table:
         lines = [self.headings, *self.rows]
         first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
         aligned = (
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
+            for name, *cells in lines
         )
         return "\n".join([self.title, *aligned])
 

@@ -6,13 +6,13 @@ import numpy as np
 import rasterio
 from scipy.io import netcdf_file
 
-from silvapoint.io.crs import map_crs
 from silvapoint.evaluation.pages import render_page
 from silvapoint.fuel.conversions import Conversions
 from silvapoint.fuel.fire_models import write_fds, write_quicfire
 from silvapoint.fuel.legends import parts_of, ramp_of
 from silvapoint.fuel.loads import FOLIAGE, Loads
 from silvapoint.fuel.metrics import Metrics, leaf_area
+from silvapoint.io.crs import map_crs
 from silvapoint.io.rasters import writing_geotiff
 from silvapoint.io.table_writer import write_table
 from silvapoint.jobs import provenance

@@ -52,7 +52,7 @@ class Cloud:
     scanners: np.ndarray | None = None
 
     @staticmethod
-    def from_columns(columns: Mapping[str, np.ndarray], frame: Frame | None = None) -> "Cloud":
+    def from_columns(columns: Mapping[str, np.ndarray], frame: Frame | None = None) -> Cloud:
         """A cloud from named columns, three of which are x, y and z."""
         axes = [find_name(columns, axis) or "" for axis in "xyz"]
         if not all(axes):
@@ -83,7 +83,7 @@ class Cloud:
             raise SilvapointError(f"The field '{name}' does not hold one number per point.")
         return values
 
-    def with_fields(self, results: Mapping[str, np.ndarray]) -> "Cloud":
+    def with_fields(self, results: Mapping[str, np.ndarray]) -> Cloud:
         """The same points with ``results`` added, replacing fields of those names."""
         named = {find_name(self.fields, name) or name: values for name, values in results.items()}
         return replace(self, added={**self.added, **named})

@@ -68,7 +68,7 @@ def _frame(file: pye57.E57) -> Frame:
     """E57 coordinates are metres by the standard, whatever the CRS."""
     try:
         return Frame(Frame.of_crs(file.root["coordinateMetadata"].value()).wkt, 1.0, 1.0)
-    except (libe57.E57Exception, pyproj.exceptions.CRSError):
+    except libe57.E57Exception, pyproj.exceptions.CRSError:
         return Frame(None, 1.0, 1.0)
 
 

@@ -45,7 +45,7 @@ def reading(path: Path, named: bool = True) -> Iterator[None]:
             yield
         except OSError as error:
             raise SilvapointError(f"Cannot read it: {error.strerror or error}.") from error
-        except (SilvapointError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        except SilvapointError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit:
             raise
         except BaseException as error:  # the LAZ decoder's panics are not Exceptions
             cause = str(error).strip().partition("\n")[0] or type(error).__name__

@@ -19,7 +19,7 @@ def other_content(path: Path, layer: str) -> str:
             ours = NOTE in (pyogrio.read_info(path, layer=name)["layer_metadata"] or {})
             if name != _STYLES and not (ours and name == layer):
                 return f"holds the layer '{name}', which would be lost"
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+    except pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError:
         return "exists and is no GeoPackage"
     return ""
 

@@ -46,7 +46,7 @@ class Grid:
     columns: int
 
     @staticmethod
-    def over(bounds: Sequence[float], cell: float) -> "Grid":
+    def over(bounds: Sequence[float], cell: float) -> Grid:
         west, south, east, north = bounds
         rows, columns = (max(1, round(side / cell)) for side in (north - south, east - west))
         return Grid(west, north, cell, rows, columns)

@@ -20,7 +20,7 @@ class Shelf:
             path.touch()
         self._file = path.open("r+b") if path else tempfile.TemporaryFile(dir=near)  # noqa: SIM115
 
-    def __enter__(self) -> "Shelf":
+    def __enter__(self) -> Shelf:
         return self
 
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:

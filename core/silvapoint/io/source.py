@@ -28,7 +28,7 @@ class Source:
     streamed: bool = False
 
     @staticmethod
-    def open(source: Path | Cloud, most_points: float, output: Path | None) -> "Source":
+    def open(source: Path | Cloud, most_points: float, output: Path | None) -> Source:
         """LAS and LAZ with over ``most_points`` are streamed, if the ``output`` can be too."""
         if isinstance(source, Cloud):
             return Source(None, source, len(source))

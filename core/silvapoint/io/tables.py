@@ -51,7 +51,7 @@ class Table:
         self,
         path: Path,
         headings: list[str],
-        cells: "pd.DataFrame",
+        cells: pd.DataFrame,
         separator: str,
         known: Sequence[Column],
         heading_line: int,
@@ -252,7 +252,9 @@ def _find_header(text: str, known: Sequence[Column]) -> tuple[str, int, list[str
         lines_above = 0
         with suppress(csv.Error):  # a cell too long for the csv module lies under the headings
             for row in islice(rows, _MOST_TITLE_ROWS + 1):
-                headings = [tidy_name(cell.replace(_WINDOWS_CUBIC, "m³")) for cell in row[:MOST_COLUMNS]]
+                headings = [
+                    tidy_name(cell.replace(_WINDOWS_CUBIC, "m³")) for cell in row[:MOST_COLUMNS]
+                ]
                 named = [h for h in headings if len(h) < 100 and any(map(str.isalpha, h))]
                 found = sum(any(c.unit_in(h) is not None for h in named) for c in known)
                 if (found, len(named)) > best:
@@ -261,7 +263,7 @@ def _find_header(text: str, known: Sequence[Column]) -> tuple[str, int, list[str
     return header
 
 
-def _cells(text: str, separator: str, title_lines: int, width: int) -> "pd.DataFrame":
+def _cells(text: str, separator: str, title_lines: int, width: int) -> pd.DataFrame:
     """The rows under the headings that are not empty, indexed by their first line."""
     import pandas as pd
 

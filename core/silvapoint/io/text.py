@@ -98,7 +98,7 @@ def read(path: Path) -> Cloud:
         with _open(path, layout.first_row) as stream:
             table = _table(stream, layout)
         regular = not table.iloc[:, -1].isna().any()  # pandas pads short rows silently
-    except (ValueError, pd.errors.ParserWarning):
+    except ValueError, pd.errors.ParserWarning:
         regular = False
     if not regular:
         with _open(path, layout.first_row) as stream:

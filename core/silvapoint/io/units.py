@@ -21,7 +21,7 @@ class Frame:
     geographic: bool = False
 
     @staticmethod
-    def of_crs(crs: Any) -> "Frame":
+    def of_crs(crs: Any) -> Frame:
         """The frame of a ``pyproj.CRS``, or of text that names one."""
         import pyproj
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from silvapoint import messages
 from silvapoint.errors import IncompleteResultError, describe, is_reported
 from silvapoint.progress import Progress, portion
 
-Value = TypeVar("Value")
 MOST_NAMED = 5  # files, in a message that concerns them all
 
 
@@ -18,7 +16,7 @@ def stem_of(file: Path) -> str:
 
 
 @dataclass
-class Batch(Generic[Value]):
+class Batch[Value]:
     """What each file gave, or else why it failed."""
 
     results: dict[Path, Value] = field(default_factory=dict)
@@ -34,7 +32,7 @@ class Batch(Generic[Value]):
             raise IncompleteResultError("\n".join([count, *self.failures.values()]), result)
 
 
-def each_file(
+def each_file[Value](
     files: Sequence[Path], run: Callable[[Path, Progress], Value], progress: Progress
 ) -> Batch[Value]:
     """``run`` for each of ``files``. Only a cancel or an interrupt stops the others."""

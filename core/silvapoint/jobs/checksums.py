@@ -113,10 +113,12 @@ def is_cut_short(path: Path) -> bool:
 
     suffix = path.suffix.lower()
     with path.open("rb") as stream:
-        if suffix not in _SIGNATURES or not stream.read(16).startswith(_SIGNATURES[suffix]):
-            return False
+        head = stream.read(32)
+    if suffix not in _SIGNATURES or not head.startswith(_SIGNATURES[suffix]):
+        return False
     if suffix == ".gpkg":
-        return not checksum(path)
+        page_size, pages = int.from_bytes(head[16:18]), int.from_bytes(head[28:32])
+        return path.stat().st_size < page_size * pages
     try:
         with reading(path), messages.collected(pass_on=False):
             for _ in Source.open(path, 0, None).pieces():

@@ -6,12 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
 
-Result = TypeVar("Result")
 Waiting = Callable[[str], None]  # called while a result is awaited, with the reason
 CONNECTION_SECONDS = 10
 
@@ -20,7 +19,7 @@ class Workers(Protocol):
     def count(self) -> int:
         """How many tiles can be worked on elsewhere at once; 0 if they run here."""
 
-    def map(
+    def map[Result](
         self, work: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], waiting: Waiting
     ) -> Iterator[Result]:
         """``work(*job)`` for each of ``jobs`` in order. Only a few are drawn ahead."""
@@ -30,7 +29,7 @@ class Here:
     def count(self) -> int:
         return 0
 
-    def map(
+    def map[Result](
         self, work: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], waiting: Waiting
     ) -> Iterator[Result]:
         return (work(*job) for job in jobs)
@@ -70,7 +69,7 @@ class _Dask:
                     "One tile ended several workers. Give them more memory, or lower 'memory'."
                 ) from None
 
-    def map(
+    def map[Result](
         self, work: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], waiting: Waiting
     ) -> Iterator[Result]:
         running: deque[Any] = deque()
@@ -104,5 +103,5 @@ def workers_at(scheduler: str | None) -> Iterator[Workers]:
     try:
         with client:
             yield _Dask(client)
-    except (CancelledError, CommClosedError):
+    except CancelledError, CommClosedError:
         raise SilvapointError("The connection to the scheduler was lost.") from None

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from silvapoint.errors import SilvapointError
 from silvapoint.jobs import ownership, provenance
@@ -24,8 +24,6 @@ from silvapoint.jobs.workspace import (
     workspace_path,
     workspaces_near,
 )
-
-Value = TypeVar("Value")
 
 
 def _destination(output: Output) -> Path:
@@ -67,7 +65,7 @@ class Job:
         first = next(iter(self.workspaces.values()), None)
         return (first.folder if first else self.steps).parent
 
-    def remembered(self, name: str, compute: Callable[[], Value]) -> Value:
+    def remembered[Value](self, name: str, compute: Callable[[], Value]) -> Value:
         """A step that is too quick to save on every run, but is saved if writing fails."""
         if kept := load_value(self.steps, name):
             provenance.repeat_messages(kept[1])
@@ -171,7 +169,7 @@ def finished_record(outputs: Sequence[Output]) -> Record | None:
     clouds_and_folders = [record for record in records if record]
     if not (records[0] and all(map(provenance.is_same_job, clouds_and_folders))):
         return None
-    if not all(map(ownership.is_intact, outputs, records)):
+    if not all(map(ownership.is_intact, outputs, records, strict=True)):
         return None
     provenance.repeat_messages(records[0])
     return records[0]
@@ -254,12 +252,12 @@ def _keep_result(job: Job, finished: tuple[Any, Record, list[dict[str, str]]]) -
         save_value(first.steps, FINISHED, finished)
         for workspace in others:
             save_step(workspace.steps, FINISHED)
-    except (OSError, TypeError):
+    except OSError, TypeError:
         job.save_remembered()
     return " The finished work is kept for the next try." if first.holds_work() else ""
 
 
-def run(
+def run[Value](
     outputs: Sequence[Output],
     work: Callable[[Job], Value],
     inputs: Iterable[Path] = (),

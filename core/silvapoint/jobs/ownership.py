@@ -5,6 +5,7 @@ nobody has changed it since, or if the user says ``overwrite``.
 """
 
 import re
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,12 +101,20 @@ def _existing_file(output: OutputFile) -> Iterator[Existing]:
         yield _judged(sidecar, _record_objection(sidecar, record))
 
 
+def _mode(path: Path) -> int:
+    """The type of what is at ``path``, or 0. Unlike ``exists``, this raises for a bad name."""
+    try:
+        return path.stat().st_mode
+    except FileNotFoundError, NotADirectoryError:
+        return 0
+
+
 def _is_file(path: Path) -> bool:
-    if path.is_dir():
-        raise SilvapointError(f"The output {path} is a folder. Give a file name.")
-    if path.exists() and not path.is_file():
-        raise SilvapointError(f"The output {path} is a device or a pipe. Give a file name.")
-    return path.exists()
+    mode = _mode(path)
+    if mode and not stat.S_ISREG(mode):
+        kind = "a folder" if stat.S_ISDIR(mode) else "a device or a pipe"
+        raise SilvapointError(f"The output {path} is {kind}. Give a file name.")
+    return bool(mode)
 
 
 def earlier_results(output: OutputFolder, record: Record) -> set[str]:
@@ -117,14 +126,13 @@ def earlier_results(output: OutputFolder, record: Record) -> set[str]:
 
 def _existing_in_folder(output: OutputFolder) -> Iterator[Existing]:
     folder, record, record_file = output.path, read_record(output), output.path / FOLDER_RECORD
+    mode = _mode(folder)
+    if mode and not stat.S_ISDIR(mode):
+        raise SilvapointError(f"The output {folder} is a file. Give a folder.")
     if not output.patterns:
-        if folder.exists() and (
-            folder.is_file() or any(path.name != INNER_WORKSPACE for path in folder.iterdir())
-        ):
+        if mode and any(path.name != INNER_WORKSPACE for path in folder.iterdir()):
             raise SilvapointError(f"The output {folder} must be a new or empty folder.")
         return
-    if folder.is_file():
-        raise SilvapointError(f"The output {folder} is a file. Give a folder.")
     for subfolder in {(folder / pattern).parent for pattern in output.patterns}:
         if subfolder.is_file():
             raise SilvapointError(f"The file {subfolder} is where a folder must go. Move it.")

@@ -41,7 +41,7 @@ class Batch:
     twins: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
     @staticmethod
-    def join(crops: Sequence["Batch"]) -> "Batch":
+    def join(crops: Sequence[Batch]) -> Batch:
         starts = np.cumsum([0, *(len(crop.wood) for crop in crops)])
         return Batch(
             stack_pyramids([crop.pyramid for crop in crops]),

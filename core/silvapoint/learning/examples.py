@@ -69,7 +69,7 @@ def _plot_example(
 ) -> Example:
     stand = stands.plot(
         rng,
-        form=rng.choice(list(FORM_GROUPS)),
+        form=str(rng.choice(list(FORM_GROUPS))),
         leaf_on=rng.random() < 0.96,
         scans=int(rng.integers(1, 9)),
         size=rng.uniform(*sizes),

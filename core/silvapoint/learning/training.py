@@ -35,7 +35,7 @@ class Schedule:
     clock: Callable[[], float] = time.perf_counter
 
     @staticmethod
-    def of(habits: Habits, minutes: float, steps: int | None, seed: int) -> "Schedule":
+    def of(habits: Habits, minutes: float, steps: int | None, seed: int) -> Schedule:
         return Schedule(habits, steps or np.inf, np.inf if steps else 60 * minutes, seed)
 
     def share_at(self, position: Position) -> float:

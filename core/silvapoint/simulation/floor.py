@@ -21,7 +21,7 @@ class Relief:
     phases: np.ndarray  # (W,)
 
     @staticmethod
-    def draw(rng: np.random.Generator, slope_degrees: float) -> "Relief":
+    def draw(rng: np.random.Generator, slope_degrees: float) -> Relief:
         wavelengths = np.geomspace(0.9, 25, 14)
         bearings = rng.uniform(0, 2 * np.pi, 15)
         directions = np.column_stack([np.cos(bearings), np.sin(bearings)])
@@ -86,7 +86,7 @@ def herbs(rng: np.random.Generator, relief: Relief, size: float, cover: float) -
 def _bush(rng: np.random.Generator, leaf_on: bool) -> Scene:
     """A sapling or a many-stemmed shrub at the origin."""
     if rng.random() < 0.5:
-        form = draw_form(rng, rng.choice(list(FORMS)), rng.uniform(0.8, 3))
+        form = draw_form(rng, str(rng.choice(list(FORMS))), rng.uniform(0.8, 3))
         form = replace(form, crown_base=rng.uniform(0.1, 0.4), dbh=form.height / 90)
     else:
         form = draw_form(rng, "open-grown", rng.uniform(0.5, 2.2))

@@ -34,7 +34,7 @@ class Scanner:
     bark: float = 0.0  # depth of furrows and lumps on thick wood
 
     @staticmethod
-    def draw(rng: np.random.Generator, mobile: bool = False) -> "Scanner":
+    def draw(rng: np.random.Generator, mobile: bool = False) -> Scanner:
         """A plausible tripod scanner, or a hand-held one."""
         return Scanner(
             exit_radius=rng.uniform(0.001, 0.004),

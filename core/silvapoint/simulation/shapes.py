@@ -36,7 +36,7 @@ class Scene:
     blades: np.ndarray
 
     @staticmethod
-    def of(*parts: np.ndarray) -> "Scene":
+    def of(*parts: np.ndarray) -> Scene:
         """Gather any mix of rod and blade arrays."""
         rods, blades = (
             np.concatenate([np.empty(0, kind), *(p for p in parts if p.dtype == kind)], dtype=kind)
@@ -45,10 +45,10 @@ class Scene:
         return Scene(rods, blades)
 
     @staticmethod
-    def join(scenes: Sequence["Scene"]) -> "Scene":
+    def join(scenes: Sequence[Scene]) -> Scene:
         return Scene.of(*(part for scene in scenes for part in (scene.rods, scene.blades)))
 
-    def placed(self, position: np.ndarray, tree: int = 0) -> "Scene":
+    def placed(self, position: np.ndarray, tree: int = 0) -> Scene:
         """A copy moved by ``position`` (3,) that belongs to ``tree``."""
         rods, blades = self.rods.copy(), self.blades.copy()
         rods["start"] += position

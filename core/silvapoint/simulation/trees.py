@@ -35,7 +35,7 @@ class Tree:
     scene: Scene
     truth: TreeTruth
 
-    def planted(self, position: np.ndarray, tree_id: int) -> "Tree":
+    def planted(self, position: np.ndarray, tree_id: int) -> Tree:
         """This tree, grown at the origin, with its foot at ``position`` (3,)."""
         x, y, z = (float(value) for value in position)
         truth = replace(self.truth, tree_id=tree_id, x=x, y=y, z=z)

@@ -26,7 +26,7 @@ class Familiarity:
     reach: np.ndarray  # (2,) the distance beyond which a patch is strange
 
     @staticmethod
-    def fit(known: np.ndarray, blocks: np.ndarray, groups: np.ndarray) -> "Familiarity":
+    def fit(known: np.ndarray, blocks: np.ndarray, groups: np.ndarray) -> Familiarity:
         """The reach is a little more than what parts the oddest patches from other groups'."""
         groups = groups if len(set(groups)) > 1 else np.arange(len(groups))
         apart = groups[:, None] != groups

@@ -82,7 +82,7 @@ class Learner:
 
     def _network(
         self, rows: np.ndarray, validation: np.ndarray, progress: Progress
-    ) -> tuple["Network", list[tuple[float, float]]]:
+    ) -> tuple[Network, list[tuple[float, float]]]:
         import torch
 
         from silvapoint.species import networks

@@ -96,7 +96,7 @@ class Product:
         full_scale: float | None,
         crs: pyproj.CRS,
         skipped: dict[Path, str],
-    ) -> list["Product"]:
+    ) -> list[Product]:
         alike: dict[tuple[str, ...], list[Raster]] = {}
         for raster in rasters:
             try:

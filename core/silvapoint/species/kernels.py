@@ -25,7 +25,7 @@ class Standard:
     deviation: np.ndarray
 
     @staticmethod
-    def of(table: np.ndarray) -> "Standard":
+    def of(table: np.ndarray) -> Standard:
         known = np.ma.masked_invalid(table.astype(float))
         deviation = known.std(axis=0).filled(0)
         return Standard(known.mean(axis=0).filled(0), np.where(deviation > 1e-6, deviation, np.inf))
@@ -116,7 +116,7 @@ class KernelExperts:
     prior: np.ndarray  # (K,)
 
     @staticmethod
-    def fit(z: np.ndarray, blocks: np.ndarray, labels: np.ndarray, classes: int) -> "KernelExperts":
+    def fit(z: np.ndarray, blocks: np.ndarray, labels: np.ndarray, classes: int) -> KernelExperts:
         weight = np.bincount(labels)[labels] ** -BALANCE
         weight /= weight.mean()
         targets, chosen = np.eye(classes)[labels], draw_landmarks(labels)

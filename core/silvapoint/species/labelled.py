@@ -62,7 +62,7 @@ class LabelledPatches:
     fingerprints: np.ndarray  # of the polygons
     notes: list[str]
 
-    def only(self, rows: np.ndarray) -> "LabelledPatches":
+    def only(self, rows: np.ndarray) -> LabelledPatches:
         arrays = ("patches", "labels", "groups", "owners", *["folds"] * (self.folds is not None))
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
 

@@ -14,10 +14,10 @@ import pyproj
 import rasterio.features
 import shapely
 
-from silvapoint.io.names import tidy_name
 from silvapoint.errors import SilvapointError
 from silvapoint.io.geopackage import NOTE, free_name, write_geopackage
 from silvapoint.io.mosaic import Grid
+from silvapoint.io.names import tidy_name
 from silvapoint.io.rasters import writing_geotiff
 from silvapoint.io.vectors import Polygons
 from silvapoint.jobs import provenance
@@ -51,7 +51,7 @@ class Layer:
         results: dict[str, np.ndarray],
         colours: dict[str, str],
         fingerprints: np.ndarray,
-    ) -> "Layer":
+    ) -> Layer:
         """``features`` with ``results`` added under names that they do not have yet."""
         fields: dict[str, str] = {}
         for name in results:
@@ -99,7 +99,7 @@ class SpeciesMap:
     fingerprints: np.ndarray
 
     @staticmethod
-    def of(polygons: Polygons, field: str | None, crs: pyproj.CRS) -> "SpeciesMap":
+    def of(polygons: Polygons, field: str | None, crs: pyproj.CRS) -> SpeciesMap:
         note = json.loads(polygons.notes.get(NOTE, "{}"))
         fields = {
             key: name for key, name in note.get("fields", {}).items() if name in polygons.table
@@ -124,9 +124,7 @@ class SpeciesMap:
                 reason = np.where((given := polygons.text(fields["reason"])) == "", reason, given)
         colours = {tidy_name(name): colour for name, colour in note.get("colours", {}).items()}
         marks = np.frombuffer(base64.b64decode(note.get("trained_on", "")), "<u4")
-        return SpeciesMap(
-            polygons.shapes(crs), species, confidence, reason, colours, marks
-        )
+        return SpeciesMap(polygons.shapes(crs), species, confidence, reason, colours, marks)
 
 
 def areas_of(classes: list[str], prediction: Prediction, area: np.ndarray) -> dict[str, np.ndarray]:

@@ -30,11 +30,11 @@ class Prediction:
     reason: np.ndarray
 
     @staticmethod
-    def blank(count: int, classes: int, status: Status, reason: str) -> "Prediction":
+    def blank(count: int, classes: int, status: Status, reason: str) -> Prediction:
         texts = (np.array([str(text)], object).repeat(count) for text in (status, reason))
         return Prediction(np.full((count, classes), np.nan, np.float32), *texts)
 
-    def __setitem__(self, rows: Any, part: "Prediction") -> None:
+    def __setitem__(self, rows: Any, part: Prediction) -> None:
         for name, values in vars(self).items():
             values[rows] = getattr(part, name)
 
@@ -50,7 +50,7 @@ class Classifier:
 
     standard: Standard
     familiarity: familiarity.Familiarity
-    scorer: "KernelExperts | Network"
+    scorer: KernelExperts | Network
     sharpness: float  # turns scores into calibrated probabilities
     seen: np.ndarray  # (K,) the classes that had samples
     sparsest: float  # returns per square metre
@@ -78,7 +78,7 @@ class Classifier:
 
 
 def raw_scores(
-    scorer: "KernelExperts | Network", z: np.ndarray, observations: Sequence[Observation]
+    scorer: KernelExperts | Network, z: np.ndarray, observations: Sequence[Observation]
 ) -> np.ndarray:
     if isinstance(scorer, KernelExperts):
         return scorer.scores(z)

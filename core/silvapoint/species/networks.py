@@ -45,7 +45,7 @@ class Network:
     device: str
 
     @staticmethod
-    def new(method: Method, classes: int, image_side: int, device: str) -> "Network":
+    def new(method: Method, classes: int, image_side: int, device: str) -> Network:
         module = PatchNetwork(classes, bool(method.lidar), method.elevation, method.images)
         return Network(method, module.to(device), image_side, device)
 

@@ -62,7 +62,7 @@ class Sample:
     size: tuple[float, float]  # of the bounding box, east and north, in metres
     returns: Returns | None
     picture: Picture | None
-    surroundings: "Sample | None" = None  # of a patch as small as a crown
+    surroundings: Sample | None = None  # of a patch as small as a crown
 
     def colours(self) -> np.ndarray:
         """Each return's pixel (N, 4), NaN where there is none."""

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pyproj
@@ -26,8 +25,6 @@ from silvapoint.species.samples import Picture, Reading, Sample
 from silvapoint.species.tiles import Lidar, Tile, read_tile_header, tile_paths
 from silvapoint_models.parallel import core_count
 
-Header = TypeVar("Header", Tile, Raster)
-Made = TypeVar("Made")
 _GDAL_CACHE = 400 * 2**20  # bytes
 
 
@@ -45,7 +42,7 @@ class Sources:
     crs: str | None = None  # of files that have none
 
 
-def _headers(
+def _headers[Header: (Tile, Raster)](
     paths: Sequence[Path],
     read: Callable[[Path, str | None], Header],
     crs: str | None,
@@ -148,7 +145,7 @@ class Survey:
             return None
         return self.imagery.picture(shape, reading.pixel_size, reading.bands)
 
-    def map(
+    def map[Made](
         self,
         make: Callable[[Sample], Made],
         patches: np.ndarray,

@@ -6,11 +6,12 @@ declarations, and a call from any of them is checked against the same bounds.
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal
 
 from silvapoint import messages
 from silvapoint.errors import IncompleteResultError, SilvapointError, describe
@@ -40,8 +41,6 @@ Kind = Literal[
 ]
 SEVERAL_PATHS = ("tiles", "rasters")
 ONE_PATH = ("cloud", "polygons", "file", "folder", "output", "extra output")
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result", bound=messages.Result)
 Codes = Sequence[float] | float | str
 
 
@@ -77,7 +76,7 @@ class Parameter:
             return None
         try:
             return self._converted(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise SilvapointError(
                 f"{self.label} ('{self.name}') must be {self.expected()}, not {value!r}."
             ) from None
@@ -174,7 +173,7 @@ def _call_of(name: str, parameters: list[Parameter], given: dict[str, Any]) -> C
     return Call(name, settings, files, given.get("overwrite", False))
 
 
-def _with_messages(work: Callable[[], Result]) -> Result:
+def _with_messages[Result: messages.Result](work: Callable[[], Result]) -> Result:
     """The result of ``work``, holding what was said on the way."""
     with messages.collected() as said:
         try:
@@ -188,14 +187,16 @@ def _with_messages(work: Callable[[], Result]) -> Result:
     return result
 
 
-def tool(label: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+def tool[**Arguments, Result: messages.Result](
+    label: str,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Register a function whose arguments are annotated with ``Parameter``.
 
     The first paragraph of its docstring is the help in every interface.
     """
 
     def declare(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        signature = inspect.signature(function)
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
         parameters = _parameters(signature)
 
         @functools.wraps(function)

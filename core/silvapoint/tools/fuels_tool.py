@@ -61,7 +61,7 @@ class PlotFuels(messages.Result):
     """
 
     fuel_class: np.ndarray
-    metrics: "Metrics"
+    metrics: Metrics
     folder: Path | None
 
     def summary(self) -> str:
@@ -100,7 +100,7 @@ def _conversions_used(conversions: Conversions) -> Table:
     return Table("Conversions and inputs", ["Parameter", "Value", "Source", "Meaning"], rows)
 
 
-def _flux(scan: "Scan", given: "Scanners | None", lattice: "Lattice") -> np.ndarray | None:
+def _flux(scan: Scan, given: Scanners | None, lattice: Lattice) -> np.ndarray | None:
     """The beams per square metre in each voxel, if the scanner positions allow that."""
     from silvapoint.fuel.rays import Returns
     from silvapoint.fuel.scanners import Scanners, scans_of
@@ -136,7 +136,7 @@ def _flux(scan: "Scan", given: "Scanners | None", lattice: "Lattice") -> np.ndar
 
 @dataclass(frozen=True)
 class _FuelSurvey:
-    reader: "ScanReader"
+    reader: ScanReader
     cell_size: float
     layer_height: float
     scanners: Path | None
@@ -161,8 +161,8 @@ class _FuelSurvey:
 
     def _measure(
         self,
-        scan: "Scan",
-        given: "Scanners | None",
+        scan: Scan,
+        given: Scanners | None,
         job: jobs.Job,
         folder: Path | None,
         progress: Progress,
@@ -231,7 +231,7 @@ def fuels(
             "file",
             "Scanner positions",
             "A CSV table of scan_id, x, y and z, or a folder with NAME_scanners.csv for each scan. "
-            "E57 files have their own.",
+            "E57 and PTX files have their own.",
             suffix=".csv",
         ),
     ] = None,

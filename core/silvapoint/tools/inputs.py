@@ -145,7 +145,7 @@ def key_of(cloud: Path | Cloud) -> str | None:
 @contextmanager
 def predicting(
     model: PathLike, device: str, memory: float, scheduler: str | None
-) -> Iterator["Predictor"]:
+) -> Iterator[Predictor]:
     from silvapoint.jobs.cluster import workers_at
     from silvapoint.learning.device import choose_device
     from silvapoint.learning.model_file import load_model

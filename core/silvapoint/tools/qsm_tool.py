@@ -68,9 +68,9 @@ class TreeVolumes(messages.Result):
         (N,) the tree of each point, or 0.
     """
 
-    trees: "Columns"
+    trees: Columns
     plot: dict[str, float]
-    cylinders: dict[int, "Columns"]
+    cylinders: dict[int, Columns]
     tree_id: np.ndarray
     folder: Path | None
 
@@ -93,7 +93,7 @@ class TreeVolumes(messages.Result):
 class ScansOfTrees(messages.Result):
     """The columns of trees.csv for each file."""
 
-    trees: dict[Path, "Columns"]
+    trees: dict[Path, Columns]
 
     def summary(self) -> str:
         return "\n".join(
@@ -102,7 +102,7 @@ class ScansOfTrees(messages.Result):
         )
 
 
-def _given_trees(scan: "Scan", field: str) -> np.ndarray:
+def _given_trees(scan: Scan, field: str) -> np.ndarray:
     """The user's tree number (M,) of each cell; where points disagree, the highest."""
     given = np.zeros(len(scan.thinned) + 1, np.int32)
     for cloud, cell in scan.pieces():
@@ -115,7 +115,7 @@ def _given_trees(scan: "Scan", field: str) -> np.ndarray:
     return given[:-1]
 
 
-def _warn_of_gaps(trees: "Columns", has_ground: bool) -> None:
+def _warn_of_gaps(trees: Columns, has_ground: bool) -> None:
     failed = trees["tree_id"][trees["status"] != "ok"]
     if len(failed):
         listed = ", ".join(map(str, failed[:20])) + ", ..." * (len(failed) > 20)
@@ -129,8 +129,8 @@ def _warn_of_gaps(trees: "Columns", has_ground: bool) -> None:
 
 @dataclass(frozen=True)
 class _TreeSurvey:
-    reader: "ScanReader"
-    neighbours: "Neighbours"
+    reader: ScanReader
+    neighbours: Neighbours
     least_dbh: float
     twig_radius: float
     tree_field: str | None
@@ -156,9 +156,9 @@ class _TreeSurvey:
 
     def _measure(
         self,
-        scan: "Scan",
-        surroundings: "Surroundings | None",
-        measured: "Columns | None",
+        scan: Scan,
+        surroundings: Surroundings | None,
+        measured: Columns | None,
         job: jobs.Job,
         folder: Path | None,
         progress: Progress,
@@ -246,7 +246,8 @@ def qsm(
         Parameter(
             "file",
             "Measured trees",
-            "A CSV table to compare with: x and y or tree_id, and volume_m3, dbh_m or the like.",
+            "A CSV table to compare with: x and y, or tree_id, and columns with units, such "
+            "as DBH (cm) or Volume (m3).",
             suffix=".csv",
         ),
     ] = None,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from silvapoint.tools.scan_reading import ScanReader
 
 Columns = dict[str, np.ndarray]
-Result = TypeVar("Result")
 ResultFolder = Annotated[
     PathLike | None,
     Parameter(
@@ -56,7 +55,7 @@ PointFormat = Annotated[
 
 
 @contextmanager
-def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterator["ScanReader"]:
+def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterator[ScanReader]:
     """The reader that a tool's ``arguments`` describe."""
     from silvapoint.tools.scan_reading import ScanReader
     from silvapoint.woodleaf.borders import Borders
@@ -79,7 +78,7 @@ def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterato
 
 
 @dataclass(frozen=True)
-class Measurement(Generic[Result]):
+class Measurement[Result]:
     """A tool that turns a scan into a folder of results.
 
     Attributes

@@ -71,7 +71,7 @@ def _declared(output: Path | None, copy: Path | None, named: bool) -> list[jobs.
 
 
 def _run_files(
-    segmenter: "Segmenter",
+    segmenter: Segmenter,
     files: list[Path],
     outputs: list[Path],
     copies: Sequence[Path | None],
@@ -108,14 +108,14 @@ def _run_files(
 
 
 def _run(
-    segmenter: "Segmenter",
+    segmenter: Segmenter,
     inputs: Clouds,
     target: Path | None,
     copy: Path | None,
     output_format: str,
     adjacent: bool,
     progress: Progress,
-) -> "Segmentation | SegmentedFiles":
+) -> Segmentation | SegmentedFiles:
     files = cloud_files(inputs)
     if several(inputs):
         if target is None:
@@ -198,7 +198,7 @@ def segment(
         Parameter(
             "choice",
             "Output format",
-            "Format of files written to a folder. same: the input's, or LAZ for E57 and PCD.",
+            "Format of files written to a folder. same: the input's, or LAZ for E57, PTX and PCD.",
             choices=("same", *(suffix[1:] for suffix in WRITABLE)),
             advanced=True,
         ),
@@ -258,7 +258,7 @@ def segment(
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     progress: Progress = silent,
-) -> "Segmentation | SegmentedFiles":
+) -> Segmentation | SegmentedFiles:
     """Label every point of a terrestrial or mobile scan. Adds the fields component (0 leaf,
     1 wood, 2 ground, -1 unusable) and wood_prob.
 

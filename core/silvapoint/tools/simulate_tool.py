@@ -28,7 +28,7 @@ class Simulation(messages.Result):
     """A simulated scan. The cloud's fields hold each point's truth, and ``trees`` each tree's."""
 
     cloud: Cloud
-    trees: list["TreeTruth"]
+    trees: list[TreeTruth]
     written: list[Path]
 
     def summary(self) -> str:

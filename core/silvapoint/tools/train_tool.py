@@ -78,8 +78,8 @@ BatchPoints = Annotated[
 class Trained(messages.Result):
     """``chosen`` indexes the check whose model was saved; 0 is the starting model."""
 
-    model: "Model"
-    checks: Sequence["Check"]
+    model: Model
+    checks: Sequence[Check]
     chosen: int
     written: list[Path]
 
@@ -91,11 +91,11 @@ def _read_lessons(
     files: Sequence[Path],
     field: str | None,
     codes: Sequence[Sequence[float]],
-    teacher: "Model",
+    teacher: Model,
     units: str,
     progress: Progress,
     airborne: bool = False,
-) -> list["Lesson"]:
+) -> list[Lesson]:
     from silvapoint.woodleaf.lessons import lesson_of
     from silvapoint.woodleaf.prediction import Predictor
     from silvapoint.woodleaf.segmentation import Settings
@@ -123,7 +123,7 @@ def _read_lessons(
     return lessons
 
 
-def _require_polarity(lessons: Sequence["Lesson"]) -> None:
+def _require_polarity(lessons: Sequence[Lesson]) -> None:
     """Data sets disagree on whether 1 is wood. Corrections are few, and may all disagree."""
     for lesson in lessons:
         wood = lesson.example.wood
@@ -136,7 +136,7 @@ def _require_polarity(lessons: Sequence["Lesson"]) -> None:
             )
 
 
-def _starting_model(architecture: str, start: str | None, seed: int) -> tuple["Model", bool]:
+def _starting_model(architecture: str, start: str | None, seed: int) -> tuple[Model, bool]:
     """The model, and whether it labels points already."""
     from silvapoint.learning.model_file import load_model, new_model, with_new_head
 
@@ -154,7 +154,7 @@ def _run_on_all_processes(
     outputs: list[jobs.OutputFile],
     inputs: Sequence[Path],
     device: str,
-    work: Callable[[jobs.Job, "Checkpoint"], Trained],
+    work: Callable[[jobs.Job, Checkpoint], Trained],
 ) -> Trained:
     """Of several processes that train together, the first alone owns the outputs."""
     from silvapoint.learning import team
@@ -180,7 +180,7 @@ def _run_on_all_processes(
 
 def _finish(
     job: jobs.Job,
-    run: "Run",
+    run: Run,
     provenance: dict[str, object],
     outputs: Sequence[jobs.OutputFile],
     measure: str,
@@ -205,7 +205,7 @@ def _finish(
     return Trained(model, run.checks, run.chosen, paths_of(outputs))
 
 
-def _give_verdict(run: "Run") -> None:
+def _give_verdict(run: Run) -> None:
     before, after = run.checks[0].score, run.checks[run.chosen].score or 0
     if not run.chosen:
         messages.warn(f"Validation mIoU did not exceed {after:.1%}. The starting model was kept.")
@@ -321,9 +321,12 @@ def train(
     airborne = preset != "none" and PRESETS[preset].airborne
     model, trained = _starting_model(architecture, str(from_) if from_ else None, seed)
     own_network, device = model.architecture == VOXEL_UNET, choose_device(device)
-    sites = next(iter(groups_of(files, Path(groups)).values()), None) if groups else None
+    sites = None
+    if groups:
+        grouping, sites = next(iter(groups_of(files, Path(groups)).items()))
+        messages.note(f"Clouds are held out by '{grouping}'.")
 
-    def work(job: jobs.Job, checkpoint: "Checkpoint") -> Trained:
+    def work(job: jobs.Job, checkpoint: Checkpoint) -> Trained:
         teacher = model if trained and own_network else load_model("default")
         read = _read_lessons(
             files, truth_field, codes, teacher, units, portion(progress, 0, 0.05), airborne
@@ -417,7 +420,7 @@ def pretrain(
     model = new_model(VOXEL_UNET if architecture == "default" else architecture, seed, True)
     shapes, device = Shapes([file for file in files if is_shape(file)]), choose_device(device)
 
-    def work(job: jobs.Job, checkpoint: "Checkpoint") -> Trained:
+    def work(job: jobs.Job, checkpoint: Checkpoint) -> Trained:
         scans, teacher = [file for file in files if not is_shape(file)], load_model("default")
         read, judged = (
             [

@@ -6,8 +6,8 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from silvapoint.io.crs import map_crs
 from silvapoint.evaluation.pages import render_page
+from silvapoint.io.crs import map_crs
 from silvapoint.io.geopackage import write_geopackage
 from silvapoint.io.table_writer import write_table
 from silvapoint.jobs import provenance

@@ -30,7 +30,7 @@ class Thinned:
     def __len__(self) -> int:
         return len(self.xyz)
 
-    def __getitem__(self, rows: np.ndarray) -> "Thinned":
+    def __getitem__(self, rows: np.ndarray) -> Thinned:
         height = None if self.height is None else self.height[rows]
         return Thinned(self.origin, self.xyz[rows], self.component[rows], height)
 
@@ -56,7 +56,7 @@ def clumps(xyz: np.ndarray, gap: float) -> np.ndarray:
 def without_strays(xyz: np.ndarray) -> np.ndarray:
     """Which of ``xyz`` (N, 3) have company in their column, 4 m wide, as strays do not."""
     column = columns_of(xyz, 4.0).column
-    crowded = np.bincount(column) >= min(FEWEST_IN_COLUMN, np.bincount(column).max())
+    crowded = np.bincount(column) >= min(FEWEST_IN_COLUMN, int(np.bincount(column).max()))
     return crowded[column]
 
 

@@ -40,7 +40,7 @@ def _recipe(method: str, seed: int, epochs: int, device: str, imagenet: PathLike
 
 
 def _save(
-    job: jobs.Job, outputs: list[jobs.OutputFile], trained: "Trained", tables: Sequence[Table] = ()
+    job: jobs.Job, outputs: list[jobs.OutputFile], trained: Trained, tables: Sequence[Table] = ()
 ) -> None:
     """Write a model and its report."""
     from silvapoint.species.model import save_species_model

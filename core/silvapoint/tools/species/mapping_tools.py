@@ -36,7 +36,7 @@ def _area_table(areas: dict[str, np.ndarray]) -> Table:
     return Table("Area per species", ["Species", "Patches", "Hectares", "%"], rows)
 
 
-def _explain_gaps(prediction: "Prediction") -> None:
+def _explain_gaps(prediction: Prediction) -> None:
     reasons, counts = np.unique(prediction.reason[prediction.best < 0], return_counts=True)
     for why, count in zip(reasons, counts, strict=True):
         messages.note(f"No species for {count:,} patches: {why}.")
@@ -147,7 +147,7 @@ def species_classify(
 
     side = patch_size or trained.patch_size
 
-    def work(job: jobs.Job, workers: "Workers") -> Outcome:
+    def work(job: jobs.Job, workers: Workers) -> Outcome:
         reads = Run(portion(progress, 0, 0.95), workers, job.steps)
         if own:
             shapes, features = own.shapes(survey.crs), own.table

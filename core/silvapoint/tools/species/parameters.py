@@ -143,7 +143,7 @@ MapField = Annotated[
 ]
 
 
-def open_survey(arguments: dict[str, Any]) -> "Survey":
+def open_survey(arguments: dict[str, Any]) -> Survey:
     """The survey that a tool's ``arguments`` name."""
     from silvapoint.species.survey import Sources, Survey
 

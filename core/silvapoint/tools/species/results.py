@@ -20,7 +20,7 @@ class Outcome(messages.Result):
     written: Sequence[Path]
     tables: Sequence[Table] = ()
     skipped: Mapping[Path, str] = field(default_factory=dict)
-    accuracy: "Accuracy | None" = None
+    accuracy: Accuracy | None = None
     features: Any = None
 
     def summary(self) -> str:
@@ -33,7 +33,7 @@ class Outcome(messages.Result):
             parts.append("Wrote " + ", ".join(map(str, self.written)))
         return "\n\n".join(map(str, parts))
 
-    def require_complete(self) -> "Outcome":
+    def require_complete(self) -> Outcome:
         """Raise if files were skipped, so that the result has holes."""
         if self.skipped:
             names = ", ".join(path.name for path in self.skipped)
@@ -51,7 +51,7 @@ def warn_of_skipped(skipped: Mapping[Path, str]) -> None:
         messages.warn("Skipped " + why.replace(str(path), path.name))
 
 
-def tell(notes: Sequence[str], accuracy: "Accuracy | None" = None) -> None:
+def tell(notes: Sequence[str], accuracy: Accuracy | None = None) -> None:
     """Pass on ``notes``, and the reasons to doubt an ``accuracy``."""
     for warning in accuracy.warnings if accuracy else ():
         messages.warn(warning)
