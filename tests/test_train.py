@@ -186,3 +186,15 @@ def test_presets_on_generated_files(preset, name, field, codes, tree, tree_label
     assert result.evaluation.overall.classes["wood"].recall == pytest.approx(recall, abs=0.005)
     assert ("only stems" in str(result)) == ("-" in preset)
     assert ("as published" in str(result)) == (field is None)
+
+
+def test_an_airborne_preset_trains_on_clouds_too_sparse_for_the_others(plot, tmp_path):
+    rows = np.unique(plot.xyz // 0.4, axis=0, return_index=True)[1]
+    codes = np.take([3, 2, 1], plot.fields["true_component"][rows])
+    np.savetxt(tmp_path / "plot.txt", np.c_[plot.xyz[rows], codes], "%.4f")
+    quick = {"output": tmp_path / "m.safetensors", "steps": 1, "simulated": 0, "batch_points": 1000}
+    with pytest.raises(SilvapointError, match="spacing|apart"):
+        silvapoint.train(
+            tmp_path / "plot.txt", truth_field="column_4", wood_codes=2, leaf_codes=3, **quick
+        )
+    assert silvapoint.train(tmp_path / "plot.txt", preset="lin3d", **quick).checks[-1].steps == 1

@@ -15,7 +15,14 @@ import rasterio.shutil
 import rasterio.vrt
 import shapely
 
-from silvapoint import SilvapointError, messages, read_cloud, species_colour, write_cloud
+from silvapoint import (
+    IncompleteResultError,
+    SilvapointError,
+    messages,
+    read_cloud,
+    species_colour,
+    write_cloud,
+)
 from silvapoint.io import Cloud
 from silvapoint.io.units import Frame
 from silvapoint.species import tiles
@@ -294,7 +301,9 @@ def test_kind_21_bad_and_tiny_tiles_are_listed_and_lose_nothing_else(
     (folder / "zero.laz").touch()
     for count in (0, 1, 11):
         write_points(folder / f"{count}.laz", points, slice(count), points.xyz - [100, 0, 0])
-    outcome = classify(lidar=folder)
+    with pytest.raises(IncompleteResultError) as failure:
+        classify(lidar=folder)
+    outcome = failure.value.result
     assert {path.name for path in outcome.skipped} == {"simulated_1_1.laz", "zero.laz", "0.laz"}
     assert "simulated_1_1.laz" in str(outcome)
     features = outcome.features.set_index(outcome.features.geometry.to_wkt())

@@ -32,4 +32,4 @@ def test_a_map_matches_a_reference_in_the_other_spelling(mapped, reference, tmp_
         "ha_Chêne_vert": [1, 0],
         "ha_Hêtre": [0, 1],
     }
-    assert summary.species.tolist() == mapped
+    assert summary.species.tolist() == COMPOSED

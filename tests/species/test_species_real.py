@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import rasterio
 
-from silvapoint import SilvapointError, species_classify, species_train
+from silvapoint import IncompleteResultError, SilvapointError, species_classify, species_train
 from silvapoint.species.survey import Sources, Survey
 
 STORED = {"field": "label", "group_field": "group", "fold_field": "fold"}
@@ -77,8 +77,9 @@ def test_each_odd_lidar_file_gives_a_map_or_a_message(quirks, vercors, tmp_path)
 
 
 def test_the_whole_odd_folder_lists_what_it_skips(quirks, vercors, tmp_path):
-    outcome = species_classify(model=vercors, lidar=quirks, output=tmp_path / "m.gpkg")
-    assert {path.name for path in outcome.skipped} == set(REFUSED)
+    with pytest.raises(IncompleteResultError) as failure:
+        species_classify(model=vercors, lidar=quirks, output=tmp_path / "m.gpkg")
+    assert {path.name for path in failure.value.result.skipped} == set(REFUSED)
 
 
 @pytest.mark.parametrize("pair", ["pair_a", "pair_b"])

@@ -31,12 +31,14 @@ def _write_rasters(
     rows = lattice.shape[1]
     west, south = lattice.corner + origin[:2]
     in_metres = np.array([lattice.cell, 0, west, 0, -lattice.cell, south + rows * lattice.cell])
-    place = {"crs": map_crs(crs), "transform": rasterio.Affine(*in_metres / scale[0])}
+    system, transform = map_crs(crs), rasterio.Affine(*in_metres / scale[0])
     folder.mkdir()
     for metric, values in metrics.maps.items():
         name, unit = parts_of(metric)
         north_up = values[::-1].astype(np.float32)
-        with writing_geotiff(folder / f"{name}.tif", north_up, **place, nodata=np.nan) as file:
+        with writing_geotiff(
+            folder / f"{name}.tif", north_up, system, transform, nodata=np.nan
+        ) as file:
             file.update_tags(MADE_BY=provenance.as_text())
             file.descriptions, file.units = [metric], [unit]
         style = render_page("silvapoint.fuel", "raster.qml", stops=ramp_of(metric, values))

@@ -171,8 +171,7 @@ def write_raster(
     for part in np.array_split(rows, 1 + len(rows) // 50_000) if len(rows) else ():
         burnt = zip(shapes[part], shape_codes[part], strict=True)
         rasterio.features.rasterize(burnt, out=codes, transform=grid.transform)
-    place = {"crs": crs.to_wkt(), "transform": grid.transform}
-    with writing_geotiff(path, codes, **place, nodata=0, overview_resampling="MODE") as file:
+    with writing_geotiff(path, codes, crs, grid.transform, nodata=0) as file:
         table = {code: (*rgb(colours[name]), 255) for name, code in code_of.items()}
         file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
         file.set_band_description(1, "species")
