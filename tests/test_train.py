@@ -193,7 +193,7 @@ def test_an_airborne_preset_trains_on_clouds_too_sparse_for_the_others(plot, tmp
     codes = np.take([3, 2, 1], plot.fields["true_component"][rows])
     np.savetxt(tmp_path / "plot.txt", np.c_[plot.xyz[rows], codes], "%.4f")
     quick = {"output": tmp_path / "m.safetensors", "steps": 1, "simulated": 0, "batch_points": 1000}
-    with pytest.raises(SilvapointError, match="spacing|apart"):
+    with pytest.raises(SilvapointError, match=r"spacing|apart"):
         silvapoint.train(
             tmp_path / "plot.txt", truth_field="column_4", wood_codes=2, leaf_codes=3, **quick
         )
