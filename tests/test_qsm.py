@@ -254,7 +254,7 @@ def test_kind_26_errors_name_their_cause_and_nothing_is_lost(tmp_path, command):
     with pytest.raises(SilvapointError, match="'component' holds 7"):
         silvapoint.qsm(Cloud(xyz, {"component": np.full(len(xyz), 7)}))
     (tmp_path / "trees.csv").write_text("my field sheet")
-    with pytest.raises(SilvapointError, match="no earlier result"):
+    with pytest.raises(SilvapointError, match="is no result of 'qsm'"):
         silvapoint.qsm(xyz, tmp_path, all_wood=True)
     silvapoint.qsm(xyz, tmp_path / "out", all_wood=True)
     done = command("qsm", tmp_path / "out/points.laz", "-o", tmp_path / "out")

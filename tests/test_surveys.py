@@ -336,7 +336,7 @@ def test_a_folder_run_goes_past_a_bad_file_and_skips_finished_ones(
     keep = [outputs[name].open("rb") for name in "ac"]  # so that no new file gets their numbers
     for name in "bc":
         silvapoint.write_cloud(tmp_path / f"in/{name}.laz", Cloud(tree.xyz[::2]))
-    summary = str(getattr(silvapoint, tool)(tmp_path / "in", tmp_path / "out"))
+    summary = getattr(silvapoint, tool)(tmp_path / "in", tmp_path / "out").summary()
     assert outputs["b"].exists() and len(summary.splitlines()) == 3
     assert {name: outputs[name].stat().st_ino == first[name] for name in "ac"} == {
         "a": True,
@@ -354,7 +354,9 @@ def test_outputs_record_what_made_them_but_no_folder(tree, tmp_path):
     segment(scan, tmp_path / "out.laz", ground="none")
     segment(scan, tmp_path / "out.txt", ground="none")
     made = record_of(tmp_path / "out.laz")
-    assert made == record_of(tmp_path / "out.txt") and "secret" not in json.dumps(made)
+    beside = record_of(tmp_path / "out.txt")
+    assert all(beside[key] == made[key] for key in made.keys() - {"seal"})
+    assert "secret" not in json.dumps([made, beside])
     assert (made["silvapoint"], made["settings"]["ground"]) == (silvapoint.__version__, "none")
     assert [own[0]["name"] for own in made["inputs"].values()] == [
         "tree.laz",

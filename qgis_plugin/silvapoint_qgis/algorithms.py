@@ -117,7 +117,13 @@ class ToolAlgorithm(_Algorithm):
         if not text and is_optional(declared):  # as the batch dialog gives an empty cell
             return None
         path = Path(text).absolute()
-        return outputs.as_copc(path) if suffix == outputs.COPC else path
+        if suffix != outputs.COPC or path == outputs.as_copc(path):
+            return path
+        # The user did not name the file that has the ending which COPC needs.
+        copy = outputs.as_copc(path)
+        if copy.exists() and not self.parameterAsBoolean(values, "OVERWRITE", context):
+            return outputs.numbered(copy)
+        return copy
 
     def prepareAlgorithm(self, values: dict[str, Any], context: Any, feedback: Any) -> bool:
         """Layers are read here, on the main thread."""

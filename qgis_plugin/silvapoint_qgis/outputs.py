@@ -25,6 +25,17 @@ def as_copc(path: Path) -> Path:
     return path.with_name(_split(path)[0] + COPC)
 
 
+def _has_sidecar(path: Path) -> bool:
+    return _split(path)[1].lower() in (".las", ".laz") and as_copc(path).exists()
+
+
+def numbered(path: Path) -> Path:
+    """The first of NAME_2, NAME_3 and so on that is free."""
+    stem, suffix = _split(path)
+    names = (path.with_name(f"{stem}_{number}{suffix}") for number in count(2))
+    return next(name for name in names if not (name.exists() or _has_sidecar(name)))
+
+
 def free_path(path: Path, project: Any, rewritten: list[Path]) -> Path:
     """``path``, or a numbered one if QGIS would go on showing what is there now.
 
@@ -33,10 +44,6 @@ def free_path(path: Path, project: Any, rewritten: list[Path]) -> Path:
     """
     layers = project.mapLayers().values() if project else ()
     opened = {file.resolve() for file in map(file_of, layers) if file}
-    stem, suffix = _split(path)
-
-    def has_sidecar(own: Path) -> bool:
-        return suffix.lower() in (".las", ".laz") and as_copc(own).exists()
 
     def in_use(folder: Path) -> bool:
         return any(folder.resolve() in file.parents for file in opened)
@@ -44,13 +51,12 @@ def free_path(path: Path, project: Any, rewritten: list[Path]) -> Path:
     if (path / "silvapoint.json").exists() and in_use(path):  # results that a run would replace
         folders = (path.with_name(f"{path.name}_{number}") for number in count(2))
         return next(own for own in folders if not own.exists())
-    stale = has_sidecar(path) and (
+    stale = _has_sidecar(path) and (
         as_copc(path) not in rewritten or as_copc(path).resolve() in opened
     )
     if not (stale or path.resolve() in opened):
         return path
-    numbered = (path.with_name(f"{stem}_{number}{suffix}") for number in count(2))
-    return next(own for own in numbered if not (own.exists() or has_sidecar(own)))
+    return numbered(path)
 
 
 def _show_classes(layer: Any) -> None:

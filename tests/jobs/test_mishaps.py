@@ -182,3 +182,18 @@ def test_a_cancel_that_gives_the_engine_no_warning_leaves_no_scratch_files(
         request = {"inputs": [scan], "output": folder / "out"}
         bridge.find_engine(bridge.Monitor()).run("qsm", request, CancelOnceWriting())
     assert not list(folder.iterdir())
+
+
+def test_work_on_points_in_memory_is_reused_only_for_the_same_points(tree, tmp_path):
+    def stages_after_a_refusal(xyz):
+        with pytest.raises(SilvapointError, match="work is kept"):
+            silvapoint.qsm(
+                tree.xyz, tmp_path, progress=lambda *_: (tmp_path / "plot.csv").write_text("mine")
+            )
+        (tmp_path / "plot.csv").unlink()
+        stages = []
+        silvapoint.qsm(xyz, tmp_path, progress=lambda _, stage: stages.append(stage))
+        return stages
+
+    assert stages_after_a_refusal(tree.xyz.copy()) == ["Done"]
+    assert "Writing" in stages_after_a_refusal(tree.xyz * 1.01)

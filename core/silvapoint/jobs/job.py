@@ -1,5 +1,6 @@
 """Run a piece of work whose outputs appear together or not at all."""
 
+import hashlib
 import json
 import shutil
 import tempfile
@@ -10,7 +11,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from silvapoint.errors import SilvapointError
+from silvapoint.io import Cloud
 from silvapoint.jobs import ownership, provenance
 from silvapoint.jobs.checksums import checksum, fill_seal
 from silvapoint.jobs.outputs import Output, OutputFile, OutputFolder
@@ -175,6 +179,18 @@ def finished_record(outputs: Sequence[Output]) -> Record | None:
     return records[0]
 
 
+def _fingerprint(source: Path | Cloud) -> str:
+    """Points in memory have no file, so they get a checksum of their own."""
+    if isinstance(source, Path):
+        return str(source.resolve())
+    digest = hashlib.sha256(repr((source.frame, source.scanners, list(source.fields))).encode())
+    for values in (source.xyz, *source.fields.values()):
+        digest.update(
+            np.ascontiguousarray(values.astype(str) if values.dtype == object else values)
+        )
+    return digest.hexdigest()
+
+
 def _key(outputs: Sequence[Output], inputs: Sequence[Path], extra: Any) -> str:
     """The same for two tries whose steps can stand in for each other."""
     identity, described = provenance.identity(), provenance.current().described
@@ -184,7 +200,8 @@ def _key(outputs: Sequence[Output], inputs: Sequence[Path], extra: Any) -> str:
         for path in inputs
         if path.is_file() and "sha256" not in described.get(path, ())
     ]
-    return json.dumps([identity, times, [str(output.path.resolve()) for output in outputs], extra])
+    paths = [output.path for output in outputs]
+    return json.dumps([identity, times, paths, extra], default=_fingerprint)
 
 
 @contextmanager
@@ -192,7 +209,7 @@ def claim(outputs: Sequence[Output], inputs: Iterable[Path] = (), key: Any = Non
     """Lock and check ``outputs``, for a block that writes them and then puts them in place.
 
     ``inputs`` are the files read, beyond those that the call names. ``key`` is whatever else
-    decides the result.
+    decides the result: JSON values, paths and clouds.
     """
     inputs = _all_inputs(inputs)
     if not outputs:

@@ -29,7 +29,6 @@ from silvapoint.tools.inputs import (
     WoodCodes,
     cloud_files,
     in_memory,
-    key_of,
     paths_of,
     report_files,
 )
@@ -213,6 +212,6 @@ def evaluate(
             write_page(list(map(job.path, paths_of(outputs))), page, asdict(evaluation))
         return Evaluated(**vars(evaluation), written=paths_of(outputs))
 
-    result = jobs.run(outputs, work, files, None if files else key_of(in_memory(predicted)))
+    result = jobs.run(outputs, work, files, None if files else in_memory(predicted))
     progress(1, "Done")
     return result

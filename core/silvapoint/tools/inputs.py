@@ -1,7 +1,6 @@
 """What several tools accept: point clouds, models, reports and common options."""
 
 import os
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -135,11 +134,6 @@ def in_memory(clouds: Clouds) -> Cloud:
     from silvapoint.io.npy import as_cloud
 
     return clouds if isinstance(clouds, Cloud) else as_cloud(np.asarray(clouds))
-
-
-def key_of(cloud: Path | Cloud) -> str | None:
-    """What keeps the work on points in memory, which have no checksum, from being reused."""
-    return None if isinstance(cloud, Path) else uuid.uuid4().hex
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from silvapoint.jobs import provenance
 from silvapoint.jobs.batches import Batch, each_file, stem_of
 from silvapoint.progress import Progress
 from silvapoint.tools.declaration import Parameter
-from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, key_of, predicting
+from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, predicting
 
 if TYPE_CHECKING:
     from silvapoint.tools.scan_reading import ScanReader
@@ -107,7 +107,7 @@ class Measurement[Result]:
             job.result = _as_json(self.table_of(result))
             return result
 
-        result = jobs.run(self._outputs(folder), work, key=key_of(scan))
+        result = jobs.run(self._outputs(folder), work, key=scan)
         progress(1, "Done")
         return result
 

@@ -27,7 +27,6 @@ from silvapoint.tools.inputs import (
     WoodLeafModel,
     cloud_files,
     in_memory,
-    key_of,
     predicting,
     several,
 )
@@ -134,7 +133,7 @@ def _run(
         declared.insert(0, jobs.OutputFile(target, named=not in_folder))
     cloud = files[0] if files else in_memory(inputs)
     return jobs.run(
-        declared, lambda job: segmenter.run(cloud, job, target, copy, progress), key=key_of(cloud)
+        declared, lambda job: segmenter.run(cloud, job, target, copy, progress), key=cloud
     )
 
 

@@ -110,6 +110,14 @@ def test_kind_15_a_labelled_cloud_opens_in_colour_and_is_not_overwritten(tmp_pat
     assert again.source().endswith("t_2.copc.laz")
 
 
+def test_a_display_copy_whose_ending_was_added_replaces_no_file(tmp_path):
+    (tmp_path / "raw.copc.laz").write_text("mine")
+    values = {"INPUT": str(EXPECTED / "scans/tree 1.laz"), "OUTPUT": "TEMPORARY_OUTPUT"}
+    loaded("segment", **values, DISPLAY_COPY=str(tmp_path / "raw.laz"))
+    assert (tmp_path / "raw.copc.laz").read_text() == "mine"
+    assert (tmp_path / "raw_2.copc.laz").exists()
+
+
 def test_the_stem_map_loads_styled_and_is_not_overwritten(tmp_path):
     values = {"INPUT": str(EXPECTED / "scans/tree 1.laz"), "OUTPUT": str(tmp_path / "trees")}
     layers = {layer.name(): layer for layer in loaded("qsm", **values)}
