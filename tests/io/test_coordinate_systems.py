@@ -17,7 +17,7 @@ from silvapoint.io.copc import write_copc
 from silvapoint.io.crs import map_crs
 from silvapoint.io.geopackage import write_geopackage
 from silvapoint.io.rasters import writing_geotiff
-from silvapoint.io.units import Frame
+from silvapoint.io.units import Frame, metres_per_unit
 
 XYZ = np.array([[500_000.0, 4_000_000, 10], [500_010, 4_000_020, 30]])
 CUSTOM = pyproj.CRS("+proj=tmerc +lat_0=1 +lon_0=13.3 +k=0.9999 +x_0=400000 +ellps=GRS80")
@@ -136,3 +136,20 @@ def test_an_unreadable_system_is_reported_and_its_feet_are_kept(tmp_path):
     las.write(tmp_path / "a.las")
     with pytest.warns(SilvapointWarning, match="coordinate system"):
         assert read_cloud(tmp_path / "a.las").frame == Frame(horizontal=0.3048)
+
+
+@pytest.mark.parametrize("name", ["b.laz", "b.ply", "b.csv", "b.xyz", "b.pts"])
+@pytest.mark.parametrize(
+    ("headings", "metres"),
+    [
+        ("X (ft),Y (ft),Z (ft)", [0.3048] * 3),
+        ("x_mm,y_mm,z_m", [0.001, 0.001, 1]),
+        ("x,y,z", [1] * 3),
+    ],
+)
+def test_units_in_a_text_header_outlast_every_format(tmp_path, name, headings, metres):
+    (tmp_path / "a.csv").write_text(f"{headings}\n1.5,2.5,3.5\n4.5,5.5,6.5\n")
+    write_cloud(tmp_path / name, read_cloud(tmp_path / "a.csv"))
+    cloud = read_cloud(tmp_path / name)
+    assert metres_per_unit(cloud.xyz, cloud.frame) == pytest.approx(metres)
+    assert cloud.xyz[0] == pytest.approx([1.5, 2.5, 3.5])

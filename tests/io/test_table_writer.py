@@ -6,7 +6,7 @@ import io
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from silvapoint.io.table_headings import Column
@@ -46,6 +46,8 @@ def test_file_names_that_are_not_text_stay_apart():
 
 @given(st.lists(st.text('aé森=-,;"\n 0', min_size=1).map(str.strip), min_size=1, max_size=6))
 def test_written_text_is_read_back(tmp_path_factory, names):
+    # Text whose lines each look like a row cannot be told from ditto marks, and is refused.
+    assume(not any("," in name and set(name) & set("\r\n") for name in names))
     path = tmp_path_factory.getbasetemp() / "written.csv"
     write_table(path, {"id": np.arange(len(names)), "name": np.array(names)})
     column = Column("name", "name")

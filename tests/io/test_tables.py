@@ -294,3 +294,22 @@ def test_pandas_is_loaded_only_to_read_a_table(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
     assert done.stdout.strip() == b"False"
+
+
+def test_ditto_marks_never_join_rows_but_a_note_may_span_lines(saved):
+    def read(text):
+        return read_measured(saved(text), "volume_over_10cm_m3")
+
+    with pytest.raises(SilvapointError, match="line 3 joins it to line 4"):
+        read('x,y,Species,DBH (cm)\n9,7,Pine,28\n3,3,",25\n6,4,",21\n')
+    sheet = read('x,y,Note,DBH (cm)\n9,7,"forked,\nleaning",28\n3,3,,25\n')
+    assert sheet["dbh_m"] == pytest.approx([0.28, 0.25])
+
+
+def test_positions_in_other_words_never_fall_back_on_the_tags(saved):
+    limit = "volume_over_10cm_m3"
+    sheet = read_measured(saved("Tree No.;Rechtswert;Hochwert;BHD (cm)\n2;9;7;28\n"), limit)
+    assert (sheet["x"][0], sheet["y"][0]) == (9, 7) and "tree_id" not in sheet
+    for headings in ("Dist (m),Az", "Ost,Nord"):
+        with pytest.raises(SilvapointError, match="not both x and y"):
+            read_measured(saved(f"tree_id,{headings},DBH (cm)\n2,9,7,28\n"), limit)

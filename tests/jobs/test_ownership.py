@@ -15,6 +15,7 @@ from mishaps import contents
 
 import silvapoint
 from silvapoint import SilvapointError
+from silvapoint.io.vectors import read_polygons
 from silvapoint.tools.deliver import deliver
 
 POLE = {"scene": "tree", "form": "pole", "spacing": 0.1}
@@ -296,3 +297,22 @@ def test_files_that_a_host_saved_follow_the_same_rules(scan, tmp_path):
     (folder / "p_wood.laz").write_text("mine")
     with pytest.raises(SilvapointError, match=r"p_wood\.laz has been edited"):
         deliver(dict.fromkeys(files), [str(folder / "p.laz")], overwrite=False)
+
+
+@pytest.mark.parametrize("name", ["!map", "map;2", "Final!/map", "map#1", "50% map"])
+def test_punctuation_in_a_path_never_leads_to_another_file(
+    name, mapping, landscape, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(landscape / "simulated_stands.gpkg", "map.gpkg")
+    other, path = contents(tmp_path), tmp_path / f"{name}.gpkg"
+    for _ in range(2):
+        features = silvapoint.species_classify(**mapping, output=f"{name}.gpkg").features
+    assert contents(tmp_path)["map.gpkg"] == other["map.gpkg"]
+    assert len(read_polygons(path).table) == len(features)
+    features[:3][["species", "geometry"]].to_file("plain.shp")
+    for part in tmp_path.glob("plain.*"):
+        part.rename(path.with_suffix(part.suffix))
+    assert read_polygons(path.with_suffix(".shp")).text("species").tolist() == list(
+        features.species[:3].fillna("")
+    )

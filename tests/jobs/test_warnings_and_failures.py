@@ -1,6 +1,7 @@
 """Warnings reach every interface, and a result with parts missing fails in each."""
 
 import json
+import os
 import shutil
 import sys
 import warnings
@@ -214,3 +215,29 @@ def test_reversed_codes_are_noticed_file_by_file(scan, tmp_path):
     assert not silvapoint.evaluate(
         tmp_path / "swapped.laz", "wood", wood_codes=0, leaf_codes=1
     ).warnings
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs links, and names that are not UTF-8")
+def test_a_link_to_a_lost_drive_is_missed_and_a_latin_1_name_is_measured(scans, tmp_path):
+    (scans / "lost.laz").symlink_to(tmp_path / "drive/lost.laz")
+    (scans / "b.laz").rename(scans / os.fsdecode(b"h\xeatre.laz"))
+    with pytest.raises(IncompleteResultError, match=r"1 of 4 files failed.*\n.*lost\.laz"):
+        silvapoint.qsm(scans, tmp_path / "out")
+    assert r"h\xeatre.laz" in (tmp_path / "out/trees.csv").read_text()
+
+
+def test_a_summary_of_a_map_with_holes_repeats_its_warning(
+    mapping, tiles_with_a_hole, landscape, tmp_path
+):
+    path, stands = tmp_path / "map.gpkg", landscape / "simulated_stands.gpkg"
+    with pytest.raises(IncompleteResultError):
+        silvapoint.species_classify(model=mapping["model"], lidar=tiles_with_a_hole, output=path)
+    summary = silvapoint.species_summarise(map=path, stands=stands, output=tmp_path / "s.gpkg")
+    assert "Skipped bad.laz" in summary.warnings[0]
+
+
+def test_a_tile_behind_a_broken_link_is_a_hole_in_the_map(mapping, landscape, tmp_path):
+    tiles = shutil.copytree(landscape / "lidar", tmp_path / "tiles")
+    (tiles / "lost.laz").symlink_to(tmp_path / "drive/lost.laz")
+    with pytest.raises(IncompleteResultError, match=r"lost\.laz"):
+        silvapoint.species_classify(model=mapping["model"], lidar=tiles, output=tmp_path / "m.gpkg")

@@ -59,7 +59,10 @@ def expand(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
     for path in paths:
         if path.is_dir():
             inside = [f for f in sorted(path.iterdir()) if f.suffix.lower() in suffixes]
-            inside = [f for f in inside if f.is_file() and not f.name.startswith(".")]
+            # A link that leads nowhere, as to a drive that is gone, must be missed and not hidden.
+            inside = [
+                f for f in inside if (f.is_file() or not f.exists()) and not f.name.startswith(".")
+            ]
             if not inside:
                 raise SilvapointError(f"The folder {path} has no {', '.join(suffixes)} files.")
             files += inside

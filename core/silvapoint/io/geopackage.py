@@ -8,19 +8,22 @@ import geopandas as gpd
 import pandas as pd
 import pyogrio
 
+from silvapoint.io import ogr_paths
+
 NOTE = "silvapoint"  # the key of our layers' metadata
 _STYLES = "layer_styles"
 
 
 def other_content(path: Path, layer: str) -> str:
     """What ``path`` holds besides Silvapoint's ``layer``, in words; "" if nothing."""
+    source = ogr_paths.for_reading(path)
     try:
-        for name, _ in pyogrio.list_layers(path):
-            ours = NOTE in (pyogrio.read_info(path, layer=name)["layer_metadata"] or {})
+        for name, _ in pyogrio.list_layers(source):
+            ours = NOTE in (pyogrio.read_info(source, layer=name)["layer_metadata"] or {})
             if name != _STYLES and not (ours and name == layer):
                 return f"holds the layer '{name}', which would be lost"
     except pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError:
-        return "exists and is no GeoPackage"
+        return "exists, and is no GeoPackage of vector layers"
     return ""
 
 
@@ -51,12 +54,12 @@ def write_geopackage(
         "update_time": pd.Timestamp(0),
     }
     notes = {NOTE: note, "made_by": made_by}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ogr_paths.for_writing(path) as target:
         warnings.filterwarnings("ignore", ".*(extension|conformant|'crs' was not provided).*")
         try:
             pyogrio.write_dataframe(
                 table,
-                path,
+                target,
                 name,
                 "GPKG",
                 layer_metadata={key: own for key, own in notes.items() if own},
@@ -64,9 +67,9 @@ def write_geopackage(
                 layer_options={"FID": key, "GEOMETRY_NAME": outline},
             )
             if style:
-                pyogrio.write_dataframe(pd.DataFrame([styles]), path, _STYLES, "GPKG")
+                pyogrio.write_dataframe(pd.DataFrame([styles]), target, _STYLES, "GPKG")
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-            raise OSError(str(error)) from error
+            raise OSError(f"the disk may be full ({error})") from error
 
 
 def free_name(wanted: str, taken: Iterable[str], suffix: str = "_pred") -> str:

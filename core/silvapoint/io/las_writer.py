@@ -78,8 +78,8 @@ def _new_records(cloud: Cloud) -> tuple[laspy.LasData, dict[str, np.ndarray]]:
     standard |= {name: channel for channel, name in colour_fields(columns).items()}
     header = laspy.LasHeader(version="1.4", point_format=_point_format(columns))
     header.global_encoding.wkt = True
-    if cloud.frame.wkt:
-        header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(cloud.frame.wkt))
+    if wkt := cloud.frame.stated_wkt():
+        header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(wkt))
     if len(cloud):
         header.offsets = np.round((cloud.xyz.min(axis=0) + cloud.xyz.max(axis=0)) / 2)
         reach = np.abs(cloud.xyz - header.offsets).max()

@@ -11,6 +11,7 @@ from silvapoint.io.cloud import Cloud, flat_columns
 from silvapoint.io.field_names import names_in_file
 from silvapoint.io.records import columns_of, pack
 from silvapoint.io.write_errors import reporting_write_errors
+from silvapoint.messages import warn
 
 _LONGEST_HEADER = 2**20  # bytes; NumPy's own limit is reached by a few hundred fields
 
@@ -32,6 +33,8 @@ def read(path: Path) -> Cloud:
 
 
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
+    if not cloud.frame.is_metric:
+        warn("NPY cannot say that the coordinates are not metres. Set 'units' when you read it.")
     columns = flat_columns(cloud.fields)
     names = names_in_file(columns)
     columns = {

@@ -118,7 +118,7 @@ def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
     columns = with_8_bit_colours(flat_columns(cloud.fields))
     words = _properties(columns)
     records = pack(cloud.xyz, {words[name]: _storable(name, columns[name]) for name in words})
-    wkt = " ".join((cloud.frame.wkt or "").split())
+    wkt = " ".join((cloud.frame.stated_wkt() or "").split())
     header = [
         "ply",
         "format binary_little_endian 1.0",

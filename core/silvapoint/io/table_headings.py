@@ -106,8 +106,16 @@ def _axis(name: str, spellings: str, hints: str) -> Column:
     return Column(name, spellings, LENGTH, hints=f"{name} {hints}")
 
 
-X = _axis("x", "easting, east, utm e, utm x, utm easting", "e east easting lon long lng longitude")
-Y = _axis("y", "northing, north, utm n, utm y, utm northing", "north northing lat latitude")
+X = _axis(
+    "x",
+    "easting, east, utm e, utm x, utm easting, rechtswert, ostwert",
+    "e east easting ost este lon long lng longitude",
+)
+Y = _axis(
+    "y",
+    "northing, north, utm n, utm y, utm northing, hochwert, nordwert",
+    "north northing nord norte lat latitude",
+)
 Z = _axis("z", "elevation, elev, altitude, alt", "elevation altitude height")
 
 

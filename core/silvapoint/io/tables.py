@@ -263,6 +263,21 @@ def _find_header(text: str, known: Sequence[Column]) -> tuple[str, int, list[str
     return header
 
 
+def _require_whole_rows(
+    text: str, first_lines: np.ndarray, spans: np.ndarray, separator: str, width: int
+) -> None:
+    """Refuse a row over several lines that each look like a row, as between two ditto marks."""
+    lines = text.split("\n") if len(first_lines) and width > 1 else []
+    for first, span in zip(first_lines, spans, strict=True):
+        spanned = lines[first - 1 : first - 1 + span]
+        is_wkt = "((" in "".join(spanned)
+        if spanned and not is_wkt and all(line.count(separator) >= width - 1 for line in spanned):
+            raise SilvapointError(
+                f"A quotation mark on line {first:,} joins it to line {first + span - 1:,}. Write "
+                "out ditto marks, and delete a quotation mark that is not closed."
+            )
+
+
 def _cells(text: str, separator: str, title_lines: int, width: int) -> pd.DataFrame:
     """The rows under the headings that are not empty, indexed by their first line."""
     import pandas as pd
@@ -297,6 +312,7 @@ def _cells(text: str, separator: str, title_lines: int, width: int) -> pd.DataFr
     values = values.copy()
     values[filled] = [cell.strip() for cell in values[filled]]
     first_lines = np.cumsum(lines) - lines + 1
+    _require_whole_rows(text, first_lines[lines > 1], lines[lines > 1], separator, width)
     filled = values != ""
     # Files that were joined end to end repeat their headings.
     kept = filled.any(axis=1) & (values != values[title_lines]).any(axis=1)

@@ -10,7 +10,8 @@ from silvapoint.io.colours import CHANNELS, colour_fields, with_8_bit_colours
 from silvapoint.io.field_names import names_in_file, printable
 from silvapoint.io.table_writer import write_csv
 from silvapoint.io.text_layout import PADDING
-from silvapoint.messages import note
+from silvapoint.io.units import Frame, unit_name
+from silvapoint.messages import note, warn
 
 Columns = list[tuple[str, np.ndarray]]
 # For PTS columns that the cloud has no values for: the middle of each range.
@@ -40,6 +41,14 @@ def _pts_columns(fields: dict[str, np.ndarray], count: int) -> tuple[Columns, bo
     return columns + others, not others
 
 
+def _unit_suffixes(frame: Frame) -> list[str]:
+    """For the headings of x, y and z. Without them, the next reader would assume metres."""
+    names = [unit_name(unit) for unit in frame.axis_units]
+    if not all(names):
+        warn(f"Text cannot name the unit of {frame.axis_units[0]:g} m. Write .laz or .ply.")
+    return ["", "", ""] if frame.is_metric or not all(names) else [f"_{name}" for name in names]
+
+
 def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
     import pandas as pd
 
@@ -47,8 +56,9 @@ def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
     fields = flat_columns(cloud.fields)
     names = names_in_file(fields, printable if suffix == ".csv" else _word, [*"xyz", PADDING])
     fields = {names[name]: values for name, values in fields.items()}
+    axes = [axis + unit for axis, unit in zip("xyz", _unit_suffixes(cloud.frame), strict=True)]
     if suffix == ".csv":
-        write_csv(stream, dict(zip("xyz", xyz.T, strict=True)) | fields)
+        write_csv(stream, dict(zip(axes, xyz.T, strict=True)) | fields)
         return
     fields = with_8_bit_colours(fields)
     columns, is_standard = list(fields.items()), False
@@ -60,9 +70,10 @@ def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
                 "PTS has no place for labels, so they follow its seven columns. CloudCompare reads "
                 "them, but some programs refuse such a file. LAZ and PLY have no such limit."
             )
-    if not (is_standard and len(cloud)):
+    if not (is_standard and len(cloud) and cloud.frame.is_metric):
         # CloudCompare's header, which it reads back as field names.
-        stream.write(" ".join(["//X Y Z", *(name for name, _ in columns)]).encode() + b"\n")
+        headings = [*map(str.capitalize, axes), *(name for name, _ in columns)]
+        stream.write(f"//{' '.join(headings)}\n".encode())
     table = pd.DataFrame(dict(enumerate([*xyz.T, *(values for _, values in columns)])), copy=False)
     table.replace("", np.nan).to_csv(
         stream, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n"

@@ -30,6 +30,32 @@ class Frame:
         horizontal = None if crs.is_geographic else units.get(False)
         return Frame(_portable_wkt(crs), horizontal, units.get(True), crs.is_geographic)
 
+    @property
+    def is_metric(self) -> bool:
+        """Whether a file that says nothing would be read in the same units."""
+        return {self.horizontal, self.vertical} <= {None, 1.0}
+
+    @property
+    def axis_units(self) -> tuple[float, float, float]:
+        """Metres per unit of x, y and z."""
+        horizontal = self.horizontal or 1.0
+        return horizontal, horizontal, self.vertical or horizontal
+
+    def stated_wkt(self) -> str | None:
+        """The CRS to write. Units that came without one become a local system."""
+        if self.wkt or self.is_metric:
+            return self.wkt
+        _, across, up = (f'UNIT["{unit_name(unit)}",{unit!r}]' for unit in self.axis_units)
+        return (
+            f'COMPD_CS["Local",LOCAL_CS["Local",LOCAL_DATUM["Local",0],{across},AXIS["X",EAST],'
+            f'AXIS["Y",NORTH]],VERT_CS["Local",VERT_DATUM["Local",2005],{up},AXIS["Up",UP]]]'
+        )
+
+
+def unit_name(metres: float) -> str | None:
+    """The key of ``METRES_PER`` for a unit that is so many ``metres`` long, if it has one."""
+    return next((name for name, size in METRES_PER.items() if abs(size / metres - 1) < 1e-9), None)
+
 
 def _portable_wkt(crs: Any) -> str:
     """WKT 1, which LAS prescribes and GeoPackage needs, unless only WKT 2 can express ``crs``."""

@@ -14,6 +14,7 @@ import shapely
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
+from silvapoint.io import ogr_paths
 from silvapoint.io.cloud import plain_name
 from silvapoint.io.crs import metric_crs, reprojected, stated_crs
 from silvapoint.io.files import errors_prefixed_with, reading
@@ -137,13 +138,14 @@ def _read_layer(path: Path, layer: str) -> tuple[gpd.GeoDataFrame, str | None, d
     with errors_prefixed_with(path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Non closed ring|Measured .M. geometry")
         try:
-            layer = layer or _only_layer(path)
+            source = ogr_paths.for_reading(path)
+            layer = layer or _only_layer(source)
             # pyogrio takes text that declares no encoding for Latin-1 or the system's, and would
             # garble any other without a word.
-            declared = pyogrio.read_info(path, layer=layer)["encoding"] == "UTF-8"
+            declared = pyogrio.read_info(source, layer=layer)["encoding"] == "UTF-8"
             options = {"layer": layer, "encoding": None if declared else "UTF-8"}
-            info = pyogrio.read_info(path, **options)
-            table = pyogrio.read_dataframe(path, on_invalid="fix", **options)
+            info = pyogrio.read_info(source, **options)
+            table = pyogrio.read_dataframe(source, on_invalid="fix", **options)
         except UnicodeDecodeError as error:
             raise SilvapointError(_not_utf8(path, error)) from None
         except _UNREADABLE as error:
@@ -156,8 +158,8 @@ def _read_layer(path: Path, layer: str) -> tuple[gpd.GeoDataFrame, str | None, d
     return table, table.crs and table.crs.to_wkt(), info["layer_metadata"] or {}
 
 
-def _only_layer(path: Path) -> str:
-    layers = [name for name, kind in pyogrio.list_layers(path) if kind and "Point" not in kind]
+def _only_layer(source: str) -> str:
+    layers = [name for name, kind in pyogrio.list_layers(source) if kind and "Point" not in kind]
     if len(layers) > 1:
         raise SilvapointError(
             f"It has the layers {', '.join(layers)}. Add |layername={layers[0]} to its name."

@@ -38,7 +38,7 @@ def _command(tool: str) -> str:
 
 def _foreign(maker: str | None) -> str:
     tool = _command(provenance.current().tool)
-    return f"is a result of '{_command(maker)}'" if maker else f"is no result of '{tool}'"
+    return f"is a result of '{_command(maker)}'" if maker else f"is no result of '{tool}' on record"
 
 
 def _judged(path: Path, objection: str) -> Existing:
@@ -182,13 +182,17 @@ def _require_no_input(paths: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 def _require_closed(path: Path) -> None:
     # SQLite would replay the log of an open GeoPackage into its replacement.
-    is_open = path.suffix.lower() == ".gpkg" and Path(f"{path}-wal").exists()
+    if path.suffix.lower() == ".gpkg" and Path(f"{path}-wal").exists():
+        raise SilvapointError(
+            f"{path} is open in another program. Close it, and run this again. If that program "
+            f"crashed, open and close the file once, which clears {path.name}-wal."
+        )
     try:
         path.rename(path)  # changes nothing, but Windows refuses it for an open file
     except PermissionError:
-        is_open = True
-    if is_open:
-        raise SilvapointError(f"{path} is open in another program. Close it, and run this again.")
+        raise SilvapointError(
+            f"{path} is open in another program. Close it, and run this again."
+        ) from None
 
 
 def require_replaceable(outputs: Sequence[Output], inputs: Iterable[Path]) -> None:

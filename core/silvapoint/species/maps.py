@@ -14,6 +14,7 @@ import pyproj
 import rasterio.features
 import shapely
 
+from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.geopackage import NOTE, free_name, write_geopackage
 from silvapoint.io.mosaic import Grid
@@ -101,6 +102,8 @@ class SpeciesMap:
     @staticmethod
     def of(polygons: Polygons, field: str | None, crs: pyproj.CRS) -> SpeciesMap:
         note = json.loads(polygons.notes.get(NOTE, "{}"))
+        for warning in json.loads(polygons.notes.get("made_by", "{}")).get("warnings", ()):
+            messages.warn(f"When the map was made: {warning}")
         fields = {
             key: name for key, name in note.get("fields", {}).items() if name in polygons.table
         }

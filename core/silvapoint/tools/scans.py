@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from silvapoint import jobs
+from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, Cloud
 from silvapoint.jobs import provenance
 from silvapoint.jobs.batches import Batch, each_file, stem_of
+from silvapoint.jobs.outputs import FOLDER_RECORD
 from silvapoint.progress import Progress
 from silvapoint.tools.declaration import Parameter
 from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, predicting
@@ -131,6 +132,10 @@ class Measurement[Result]:
         stems = Counter(stem_of(file).lower() for file in files)
         if twice := [file for file in files if stems[stem_of(file).lower()] > 1]:
             raise SilvapointError(f"{twice[0]} and {twice[1]} would share a folder. Rename one.")
+        if clashing := [
+            file for file in files if stem_of(file).lower() in (summary, FOLDER_RECORD)
+        ]:
+            raise SilvapointError(f"The folder for {clashing[0]} would be a file too. Rename it.")
         folders = {file: root and root / stem_of(file) for file in files}
 
         def table_of_file(file: Path, share: Progress) -> Columns:
@@ -144,9 +149,18 @@ class Measurement[Result]:
             batch = each_file(files, table_of_file, progress)
             if root and batch.results:
                 _write_joined(job.path(root) / summary, batch.results)
+                _note_left_over(root, [folders[file] for file in batch.results])
                 job.missing = [file.name for file in batch.failures]
                 job.put_in_place(job.finish())
         return batch
+
+
+def _note_left_over(root: Path, folders: list[Path | None]) -> None:
+    """Results of other scans stay, and could be taken for part of this run."""
+    others = {record.parent for record in root.glob(f"[!.]*/{FOLDER_RECORD}")} - set(folders)
+    if others:
+        names = ", ".join(sorted(folder.name for folder in others))
+        messages.note(f"These earlier results stay, but are not in the joined table: {names}.")
 
 
 def common_files(point_format: str) -> tuple[str, ...]:
@@ -174,6 +188,6 @@ def _write_joined(path: Path, tables: dict[Path, Columns]) -> None:
 
     rows = list(tables.values())
     counts = [len(next(iter(table.values()))) for table in rows]
-    files = np.repeat([file.name for file in tables], counts)
+    files = np.repeat([messages.printable(file.name) for file in tables], counts)
     joined = {name: np.concatenate([table[name] for table in rows]) for name in rows[0]}
     write_table(path, {"file": files, **joined})

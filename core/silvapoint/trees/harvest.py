@@ -15,7 +15,11 @@ from silvapoint.trees.tables import Columns
 FARTHEST_MATCH = 1.0  # metres
 TREE_ID = Column("tree_id", "tree id, tree, tree no, tree nr, tree num, tree number, id")
 # Signs of a stem map in another form than x and y, beside those of the two axes.
-_OTHER_POSITION = Column("position", "", hints="azimuth bearing coordinates geometry gps utm wkt")
+_OTHER_POSITION = Column(
+    "position",
+    "",
+    hints="az azi azimut azimuth bearing dist distance coordinates geometry gps utm wkt",
+)
 
 
 def _volume_over(name: str) -> Column:

@@ -45,6 +45,11 @@ class Borders:
                 np.r_[corners[:, :2].ravel(), corners[:, 2]],
                 frame,
             )
+        if tiles := [file.name for file in self._boxes if self.neighbours(file)]:
+            messages.note(
+                f"{len(tiles):,} files whose bounds meet, such as {tiles[0]}, were taken as tiles "
+                "of one survey. If they are single trees, switch 'adjacent' off (--no-adjacent)."
+            )
 
     def box(self, file: Path) -> np.ndarray:
         """West, south, east and north, in metres."""
