@@ -45,19 +45,19 @@ def _first_level_outside() -> int:
     return level
 
 
-def printable(text: str) -> str:
+def escaped(text: str) -> str:
     """Bytes of a name that are not UTF-8 are shown as escapes, which any report can hold."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def warn(text: str) -> None:
     """Say why the result may be wrong, or what it lacks."""
-    send(Message(printable(text), is_warning=True))
+    send(Message(escaped(text), is_warning=True))
 
 
 def note(text: str) -> None:
     """Say how the input was understood, where nothing is amiss."""
-    send(Message(printable(text), is_warning=False))
+    send(Message(escaped(text), is_warning=False))
 
 
 def so_far() -> list[Message]:

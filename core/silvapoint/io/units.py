@@ -91,9 +91,9 @@ def metres_per_unit(
             "The coordinates are degrees of longitude and latitude. Reproject the cloud to a "
             "system in metres or feet, or set 'units' if the file's coordinate system is wrong."
         )
-    horizontal = METRES_PER.get(units) or frame.horizontal or 1.0
-    vertical = METRES_PER.get(z_units) or METRES_PER.get(units) or frame.vertical or horizontal
-    return np.array([horizontal, horizontal, vertical])
+    horizontal = METRES_PER.get(units) or frame.horizontal
+    vertical = METRES_PER.get(z_units) or METRES_PER.get(units) or frame.vertical
+    return np.array(Frame(None, horizontal, vertical).axis_units)
 
 
 def in_metres(

@@ -188,6 +188,6 @@ def _write_joined(path: Path, tables: dict[Path, Columns]) -> None:
 
     rows = list(tables.values())
     counts = [len(next(iter(table.values()))) for table in rows]
-    files = np.repeat([messages.printable(file.name) for file in tables], counts)
+    files = np.repeat([messages.escaped(file.name) for file in tables], counts)
     joined = {name: np.concatenate([table[name] for table in rows]) for name in rows[0]}
     write_table(path, {"file": files, **joined})
