@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 import silvapoint
 from release.reference import PAGE, reference
 from silvapoint import read_cloud, write_cloud
+from silvapoint.tools import TOOLS
 
 ROOT = Path(__file__).parents[1]
 
@@ -83,3 +85,8 @@ def test_imports_run_one_way():
 
 def test_the_reference_page_is_current():
     assert PAGE.read_text(encoding="utf-8") == reference(), "run python -m release.reference"
+
+
+def test_every_tools_signature_can_be_inspected():
+    for name in TOOLS:
+        assert "progress" in inspect.signature(getattr(silvapoint, name)).parameters

@@ -257,7 +257,7 @@ def segment(
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     progress: Progress = silent,
-) -> Segmentation | SegmentedFiles:
+) -> "Segmentation | SegmentedFiles":  # noqa: UP037  # inspect.signature would evaluate it
     """Label every point of a terrestrial or mobile scan. Adds the fields component (0 leaf,
     1 wood, 2 ground, -1 unusable) and wood_prob.
 
