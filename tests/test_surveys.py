@@ -461,3 +461,14 @@ def test_marks_made_by_hand_outlast_a_new_labelling(plot, through_the_disk, requ
     assert f"{marked.sum():,} points keep" in str(result)
     silvapoint.fuels(tmp_path / "in.laz", tmp_path / "fuels")
     assert np.array_equal(laspy.read(tmp_path / "fuels/points.laz").component, expected)
+
+
+def test_cut_out_trees_whose_boxes_meet_are_measured_as_if_alone(tree, tmp_path):
+    beside = tree.xyz + np.array([np.ptp(tree.xyz[:, 0]) - 0.2, 0, 0])
+    for name, xyz in {"a": tree.xyz, "b": beside}.items():
+        silvapoint.write_cloud(tmp_path / f"in/{name}.laz", Cloud(xyz))
+    together = silvapoint.qsm(tmp_path / "in").trees
+    for file, trees in together.items():
+        assert np.array_equal(trees["volume_m3"], silvapoint.qsm(file).trees["volume_m3"])
+    segment(tmp_path / "in", tmp_path / "out")
+    assert "neighbours" not in record_of(tmp_path / "out/a.laz")["inputs"]

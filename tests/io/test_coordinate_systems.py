@@ -82,8 +82,8 @@ def test_geopackages_keep_the_system(tmp_path, system):
 def test_geotiffs_keep_the_system(tmp_path, system):
     crs = map_crs(Frame.of_crs(SYSTEMS[system]).wkt)
     place = {"crs": crs, "transform": rasterio.Affine.scale(2, -2)}
-    with writing_geotiff(tmp_path / "a.tif", np.ones((1, 1), np.uint8), **place):
-        pass
+    with writing_geotiff(tmp_path / "a.tif", (1, 1), "uint8", **place) as raster:
+        raster.write(np.ones((1, 1), np.uint8), 1)
     with rasterio.open(tmp_path / "a.tif") as raster:
         assert_same_horizontally(raster.crs.to_wkt(version="WKT2_2019"), SYSTEMS[system])
 

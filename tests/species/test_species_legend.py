@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import geopandas as gpd
 import numpy as np
+import pyproj
 import pytest
 import rasterio
 import shapely
@@ -15,6 +16,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import silvapoint
+from silvapoint.species import maps
 from silvapoint.species.model import load_species_model, save_species_model
 
 
@@ -107,3 +109,21 @@ def test_a_model_trained_on_names_in_mixed_case_gives_a_true_raster(sources, lab
         **options, model=tmp_path / "m.safetensors", output=tmp_path / "map.gpkg"
     )
     assert "beech" in assert_products_agree(tmp_path, 0.25)
+
+
+@pytest.mark.parametrize(("apart", "cell"), [(3_000, 1), (900_000, 0.5)])
+def test_the_raster_keeps_every_patch_of_distant_sites(apart, cell, tmp_path):
+    # The second patch of each site lies across the edge of a block.
+    corners = np.array([[0, 0], [2046 * cell, 0], [40, 40]]) + np.array([[[0, 0]], [[apart] * 2]])
+    west, south = corners.reshape(-1, 2).T + np.array([[200_000], [6_000_000]])
+    shapes, species = shapely.box(west, south, west + 4, south + 4), np.array([*"abaab", None])
+    grid = maps.raster_grid(shapes, cell)
+    colours = {"a": "#102030", "b": "#405060"}
+    maps.write_raster(tmp_path / "m.tif", grid, pyproj.CRS(2154), shapes, species, colours)
+    with rasterio.open(tmp_path / "m.tif") as raster:
+        assert raster.res == (cell, cell) and raster.tags(1)["CLASS_2"] == "b"
+        for inset in (0.2, 3.8):
+            codes = np.ravel(list(raster.sample(np.c_[west + inset, south + inset])))
+            assert codes.tolist() == [1, 2, 1, 1, 2, 0]
+    with pytest.raises(silvapoint.SilvapointError, match="too far for one raster"):
+        maps.raster_grid(shapes, cell / 10_000)

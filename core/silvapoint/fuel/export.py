@@ -37,8 +37,9 @@ def _write_rasters(
         name, unit = parts_of(metric)
         north_up = values[::-1].astype(np.float32)
         with writing_geotiff(
-            folder / f"{name}.tif", north_up, system, transform, nodata=np.nan
+            folder / f"{name}.tif", values.shape, "float32", system, transform, nodata=np.nan
         ) as file:
+            file.write(north_up, 1)
             file.update_tags(MADE_BY=provenance.as_text())
             file.descriptions, file.units = [metric], [unit]
         style = render_page("silvapoint.fuel", "raster.qml", stops=ramp_of(metric, values))

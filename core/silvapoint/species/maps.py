@@ -3,8 +3,10 @@
 import base64
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import geopandas as gpd
@@ -13,20 +15,21 @@ import pandas as pd
 import pyproj
 import rasterio.features
 import shapely
+from rasterio.windows import Window
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.geopackage import NOTE, free_name, write_geopackage
 from silvapoint.io.mosaic import Grid
 from silvapoint.io.names import tidy_name
-from silvapoint.io.rasters import writing_geotiff
+from silvapoint.io.rasters import BLOCK, writing_geotiff
 from silvapoint.io.vectors import Polygons
 from silvapoint.jobs import provenance
 from silvapoint.species.model import Prediction
 from silvapoint.species.style import qgis_style, rgb
 
 HECTARE = 10_000
-MOST_CELLS = 30_000_000
+MOST_BLOCKS = 5_000_000  # in a raster, whose index has 16 bytes for each
 
 
 def class_fields(prefix: str, classes: Iterable[str]) -> list[str]:
@@ -147,10 +150,28 @@ def areas_of(classes: list[str], prediction: Prediction, area: np.ndarray) -> di
 
 
 def raster_grid(shapes: np.ndarray, cell: float) -> Grid:
-    """Cells on multiples of ``cell`` that cover ``shapes``; larger if those lie too far apart."""
+    """Cells on multiples of ``cell`` that cover ``shapes``."""
     bounds = shapely.total_bounds(shapes) / cell
     grid = Grid.over(np.r_[np.floor(bounds[:2] + 1e-6), np.ceil(bounds[2:] - 1e-6)] * cell, cell)
-    return grid if grid.rows * grid.columns <= MOST_CELLS else raster_grid(shapes, 2 * cell)
+    if -(-grid.rows // BLOCK) * -(-grid.columns // BLOCK) > MOST_BLOCKS:
+        raise SilvapointError(
+            f"The patches span {grid.columns * cell / 1000:,.0f} by {grid.rows * cell / 1000:,.0f} "
+            f"km, too far for one raster of {cell:g} m cells. Set 'area' to one region at a time."
+        )
+    return grid
+
+
+def _blocks(grid: Grid, shapes: np.ndarray) -> dict[tuple[int, int], list[int]]:
+    """The ``shapes`` that reach into each block, in their order, by its first row and column."""
+    west, south, east, north = shapely.bounds(shapes).T
+    rows = np.clip((grid.north - np.c_[north, south]) / grid.cell, 0, grid.rows - 1)
+    columns = np.clip((np.c_[west, east] - grid.west) / grid.cell, 0, grid.columns - 1)
+    spans = (np.c_[rows, columns] // BLOCK).astype(int) * BLOCK
+    members = defaultdict(list)
+    for number, (top, bottom, left, right) in enumerate(spans.tolist()):
+        for corner in product(range(top, bottom + 1, BLOCK), range(left, right + 1, BLOCK)):
+            members[corner].append(number)
+    return members
 
 
 def write_raster(
@@ -161,22 +182,27 @@ def write_raster(
     species: np.ndarray,
     colours: dict[str, str],
 ) -> None:
-    """A Cloud Optimized GeoTIFF of the ``species`` (N,) of ``shapes``, which is a name or None.
+    """A GeoTIFF of the ``species`` (N,) of ``shapes``, which is a name or None.
 
     Cells count the species from 1 in the order of ``colours``, and 0 is none.
     """
     # Cells, colour table and legend all come from this one mapping, so they cannot disagree.
     code_of = {name: code for code, name in enumerate(colours, 1)}
     shape_codes = np.array([0 if name is None else code_of[name] for name in species])
-    codes = np.zeros((grid.rows, grid.columns), np.uint8)
-    rows = np.flatnonzero(shape_codes)
-    rows = rows[np.argsort(-shapely.area(shapes[rows]), kind="stable")]  # small crowns on top
-    for part in np.array_split(rows, 1 + len(rows) // 50_000) if len(rows) else ():
-        burnt = zip(shapes[part], shape_codes[part], strict=True)
-        rasterio.features.rasterize(burnt, out=codes, transform=grid.transform)
-    with writing_geotiff(path, codes, crs, grid.transform, nodata=0) as file:
+    named = np.flatnonzero(shape_codes)
+    named = named[np.argsort(-shapely.area(shapes[named]), kind="stable")]  # small crowns on top
+    size = (grid.rows, grid.columns)
+    with writing_geotiff(path, size, "uint8", crs, grid.transform, nodata=0) as file:
         table = {code: (*rgb(colours[name]), 255) for name, code in code_of.items()}
         file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
         file.set_band_description(1, "species")
         file.update_tags(MADE_BY=provenance.as_text())
         file.update_tags(1, **{f"CLASS_{code}": name for name, code in code_of.items()})
+        for (top, left), members in _blocks(grid, shapes[named]).items():
+            window = Window(left, top, min(BLOCK, grid.columns - left), min(BLOCK, grid.rows - top))
+            codes = np.zeros((window.height, window.width), np.uint8)
+            transform = grid.transform @ rasterio.Affine.translation(left, top)
+            for part in np.array_split(named[members], 1 + len(members) // 50_000):
+                burnt = zip(shapes[part], shape_codes[part], strict=True)
+                rasterio.features.rasterize(burnt, out=codes, transform=transform)
+            file.write(codes, 1, window=window)

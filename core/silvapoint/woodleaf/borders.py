@@ -1,6 +1,7 @@
 """Let the adjacent files of one survey see across their borders."""
 
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.files import reading
 from silvapoint.io.source import PIECE, is_las
-from silvapoint.io.units import metres_per_unit
+from silvapoint.io.units import in_metres, metres_per_unit
 from silvapoint.terrain.boxes import beyond
 from silvapoint.woodleaf.labelling import Labeller
 from silvapoint.woodleaf.segmentation import KNOWN
@@ -19,11 +20,16 @@ from silvapoint.woodleaf.tiles import BUFFER
 from silvapoint_models.voxels import voxelise
 
 WIDEST_SEAM = 0.5  # metres between the boxes of files that were cut from one cloud, or of overlap
+# A tile has points flush with its box where it was cut; a tree touches its box with a few twigs.
+# On real files that was 4 m or more for quarters of plots, and under 2 m for cut-out trees.
+SHORTEST_CUT = 2.5  # metres
+FLUSH, CUT_STEP = 0.05, 0.25  # metres from a side of the box, and along it
 RIMS_KEPT = 12  # in memory
 
 
 class Borders:
-    """LAS and LAZ files of one CRS are adjacent if their boxes meet but do not overlap.
+    """LAS and LAZ files of one CRS are adjacent if their boxes meet but do not overlap, and
+    either was cut along a straight line.
 
     Scans in local coordinates of their own overlap, and so lend each other nothing.
     """
@@ -32,6 +38,7 @@ class Borders:
         from silvapoint.io.las import frame_of, open_las
 
         self._labeller, self._boxes, self._systems = labeller, {}, {}
+        self._was_cut = cache(self._find_cut)
         self._rim = lru_cache(RIMS_KEPT)(self._read_rim)
         for file in filter(is_las, files if len(files) > 1 else []):
             try:
@@ -44,11 +51,6 @@ class Borders:
             self._boxes[file], self._systems[file] = (
                 np.r_[corners[:, :2].ravel(), corners[:, 2]],
                 frame,
-            )
-        if tiles := [file.name for file in self._boxes if self.neighbours(file)]:
-            messages.note(
-                f"{len(tiles):,} files whose bounds meet, such as {tiles[0]}, were taken as tiles "
-                "of one survey. If they are single trees, switch 'adjacent' off (--no-adjacent)."
             )
 
     def box(self, file: Path) -> np.ndarray:
@@ -64,7 +66,28 @@ class Borders:
         )
         meeting = (np.abs(shared[:, :2].min(axis=1)) < WIDEST_SEAM) & (shared[:, 2] > 0)
         found = (other for other, meets in zip(self._boxes, meeting, strict=True) if meets)
-        return [o for o in found if o != file and self._systems[o] == self._systems[file]]
+        return [
+            other
+            for other in found
+            if other != file
+            and self._systems[other] == self._systems[file]
+            and (self._was_cut(file) or self._was_cut(other))
+        ]
+
+    def _find_cut(self, file: Path) -> bool:
+        """Whether points lie flush with a side of the file's box over ``SHORTEST_CUT``."""
+        from silvapoint.io.las import read_pieces
+
+        steps: list[set[float]] = [set() for _ in self.box(file)]
+        with suppress(SilvapointError), reading(file), messages.collected(pass_on=False):
+            for cloud in read_pieces(file, PIECE // 10):  # a tile soon shows its cut
+                xyz = in_metres(cloud.xyz, cloud.frame, *self._labeller.units)
+                for side, edge in enumerate(self.box(file)):
+                    across, along = xyz[:, side % 2], xyz[:, 1 - side % 2]
+                    steps[side].update(np.unique(along[np.abs(across - edge) < FLUSH] // CUT_STEP))
+                if max(map(len, steps)) * CUT_STEP >= SHORTEST_CUT:
+                    return True
+        return False
 
     def _read_rim(self, file: Path) -> Portion:
         """One point of each voxel near the edge of ``file``."""

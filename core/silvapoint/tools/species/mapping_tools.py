@@ -156,22 +156,20 @@ def species_classify(
                 shapes, features = shapes[inside], features[inside]
             if not len(shapes):
                 raise SilvapointError("None of the polygons lies in the area.")
+            grid = maps.raster_grid(shapes, side / 10)
             prediction, share = mapping.classify_polygons(survey, trained, shapes, woods, reads)
-            extra, cell = {"coverage": share.round(4)}, side / 10
+            extra = {"coverage": share.round(4)}
         else:
             shapes = mapping.grid_for(survey, trained, side, within)
             features = gpd.GeoDataFrame(geometry=shapes, crs=survey.crs)
+            grid = maps.raster_grid(shapes, side)
             prediction = mapping.classify_patches(survey, trained, shapes, woods, reads)
-            extra, cell = {}, side
+            extra = {}
         progress(0.95, "Writing")
         warn_of_skipped(survey.skipped)
         job.missing = [path.name for path in survey.skipped]
         _explain_gaps(prediction)
-        grid, colours = maps.raster_grid(shapes, cell), species_colours(trained.classes)
-        if grid.cell > 1.01 * cell:
-            messages.warn(
-                f"The patches lie so far apart that the raster has {grid.cell:g} m cells."
-            )
+        colours = species_colours(trained.classes)
         results = maps.result_fields(trained.classes, prediction) | extra
         layer = maps.Layer.of(features, results, colours, trained.fingerprints)
         totals = maps.areas_of(trained.classes, prediction, shapely.area(shapes))
