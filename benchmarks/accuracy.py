@@ -7,7 +7,7 @@ from measure import data_folder
 
 import silvapoint
 from silvapoint.io import Cloud
-from silvapoint.trees.thinning import cells as cells_of
+from silvapoint.scans.thinning import cells as cells_of
 
 MAP_ORIGIN = np.array([512_345.678, 5_412_345.678, 345.678])
 PLOT_SEEDS = (8000, 8001, 8002)

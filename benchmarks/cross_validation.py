@@ -11,7 +11,7 @@ from accuracy import cells, ious, validation_paths
 from measure import data_folder
 
 import silvapoint
-from silvapoint.learning.model_file import save_model
+from silvapoint.woodleaf.model_file import save_model
 from silvapoint.woodleaf.recipe import LABELLED_TREES, train_default
 
 

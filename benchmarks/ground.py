@@ -11,7 +11,7 @@ from silvapoint.labels import Fuel
 from silvapoint.simulation import stands
 from silvapoint.simulation.scanner import Scanner, scan
 from silvapoint.terrain import find_ground
-from silvapoint_models.voxels import voxelise
+from silvapoint_models.geometry.voxels import voxelise
 
 DATA = data_folder() / "terrestrial"
 WITHOUT_GROUND = [

@@ -15,10 +15,10 @@ from accuracy import validation_paths
 from measure import data_folder
 
 import silvapoint
-from silvapoint.learning.examples import simulated_examples
-from silvapoint.learning.model_file import new_model, save_model, with_new_head
-from silvapoint.learning.training import Schedule, habits_of, train
+from silvapoint.woodleaf.model_file import new_model, save_model, with_new_head
 from silvapoint.woodleaf.recipe import default_sources
+from silvapoint.woodleaf.training.examples import simulated_examples
+from silvapoint.woodleaf.training.loop import Schedule, habits_of, train
 
 
 def trained(model, sources, minutes, seed):

@@ -13,7 +13,7 @@ from pathlib import Path
 import laspy
 from measure import SILVAPOINT, cost_of, data_folder
 
-from silvapoint.learning.model_file import new_model, save_model
+from silvapoint.woodleaf.model_file import new_model, save_model
 
 
 def main(python):

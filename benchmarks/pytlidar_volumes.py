@@ -21,7 +21,7 @@ import numpy as np
 from volumes import TREE_SEEDS
 
 import silvapoint
-from silvapoint.trees.thinning import cells
+from silvapoint.scans.thinning import cells
 
 THEIRS = """
 import sys, time, numpy as np

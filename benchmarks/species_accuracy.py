@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import data_folder
 
 import silvapoint
-from silvapoint.species.methods import DEFAULT, METHODS
+from silvapoint.species.models.methods import DEFAULT, METHODS
 
 NEON = {"lidar": "lidar", "imagery": "rgb"}
 TASKS = {

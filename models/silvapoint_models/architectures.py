@@ -38,7 +38,7 @@ class Architecture:
     def build(self, autoencoder: bool = False) -> Any:
         """A torch module with random weights. Torch is imported only now."""
         name, _, builder = self.builder.partition(".")
-        module = import_module(f"silvapoint_models.{name}")
+        module = import_module(f"silvapoint_models.published.{name}")
         if self.octants:
             return (module.Autoencoder if autoencoder else module.Segmenter)(
                 module.Size(**self.size)

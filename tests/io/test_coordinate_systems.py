@@ -13,9 +13,9 @@ import silvapoint
 from silvapoint import read_cloud, write_cloud
 from silvapoint.errors import SilvapointWarning
 from silvapoint.io import Cloud
-from silvapoint.io.copc import write_copc
 from silvapoint.io.crs import map_crs
 from silvapoint.io.geopackage import write_geopackage
+from silvapoint.io.points.copc import write_copc
 from silvapoint.io.rasters import writing_geotiff
 from silvapoint.io.units import Frame, metres_per_unit
 

@@ -11,9 +11,10 @@ from samples import las_of, named_axes, write_ply
 
 import silvapoint
 from silvapoint import SilvapointError, read_cloud, write_cloud
-from silvapoint.io import WRITABLE, Cloud, check_writable, las_writer
-from silvapoint.io.copc import write_copc
-from silvapoint.io.las import read_pieces
+from silvapoint.io import WRITABLE, Cloud, check_writable
+from silvapoint.io.points import las_writer
+from silvapoint.io.points.copc import write_copc
+from silvapoint.io.points.las import read_pieces
 
 XYZ = np.array([[1.5, 2.5, 3.5], [4.5, 5.5, 6.5], [7.5, 8.5, 9.5]])
 SUFFIXES = [suffix for suffix in WRITABLE if suffix not in (".xyz", ".asc")]

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from numba.core.caching import FunctionCache
 
-from silvapoint.io import Cloud, las_writer, npy, ply, text_writer
-from silvapoint.io.copc import write_copc
+from silvapoint.io import Cloud
+from silvapoint.io.points import las_writer, npy, ply, text_writer
+from silvapoint.io.points.copc import write_copc
 from silvapoint_models.parallel import kernel
 
 WRITERS = {

@@ -12,9 +12,9 @@ from samples import las_of, random_las
 from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.errors import SilvapointWarning
 from silvapoint.io import Cloud
-from silvapoint.io.copc import write_copc
 from silvapoint.io.files import reading
-from silvapoint.io.las import open_las, read_pieces, read_record
+from silvapoint.io.points.copc import write_copc
+from silvapoint.io.points.las import open_las, read_pieces, read_record
 
 pytestmark = pytest.mark.filterwarnings("error::silvapoint.errors.SilvapointWarning")
 KINDS = [(".las", 1, "1.2"), (".las", 6, "1.4"), (".laz", 1, "1.2"), (".laz", 6, "1.4")]

@@ -10,7 +10,7 @@ from samples import las_of, named_axes, write_ply
 import silvapoint
 from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.io import Cloud
-from silvapoint.io.las import read_pieces
+from silvapoint.io.points.las import read_pieces
 
 AXES = "1 0 0\n0 1 0\n0 0 1\n"
 PTX = (

@@ -16,7 +16,7 @@ from silvapoint import IncompleteResultError, SilvapointWarning, bridge
 from silvapoint.io import Cloud, source
 from silvapoint.jobs import OutputFile
 from silvapoint.jobs.records import read_record
-from silvapoint.learning.model_file import new_model, save_model
+from silvapoint.woodleaf.model_file import new_model, save_model
 
 LITTER = "Lidar cannot weigh litter"
 

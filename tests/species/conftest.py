@@ -52,7 +52,7 @@ def imagenet(tmp_path_factory):
     """A folder of random weights under the published ResNet's names, so that no hub is needed."""
     import safetensors.torch
 
-    from silvapoint_models.resnet import ResNet18
+    from silvapoint_models.patches.resnet import ResNet18
 
     weights, folder = ResNet18().state_dict(), tmp_path_factory.mktemp("imagenet")
     weights["conv1.weight"] = weights["conv1.weight"][:, :3].contiguous()

@@ -15,11 +15,17 @@ import safetensors.numpy
 
 from silvapoint import SilvapointError, species_dataset, species_pureforest
 from silvapoint.io.table_writer import write_table
-from silvapoint.species import pureforest
-from silvapoint.species.archives import DICTIONARY, LARGEST_PATCH, PATCHES, Entry, open_archives
-from silvapoint.species.methods import METHODS
-from silvapoint.species.network_inputs import network_input
-from silvapoint.species.samples import Reading
+from silvapoint.species.data.samples import Reading
+from silvapoint.species.features.network_inputs import network_input
+from silvapoint.species.models.methods import METHODS
+from silvapoint.species.pureforest import benchmark as pureforest
+from silvapoint.species.pureforest.archives import (
+    DICTIONARY,
+    LARGEST_PATCH,
+    PATCHES,
+    Entry,
+    open_archives,
+)
 
 LATIN = {
     "Beech-C0": "Fagus_sylvatica-C2",

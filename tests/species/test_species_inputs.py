@@ -25,10 +25,10 @@ from silvapoint import (
 )
 from silvapoint.io import Cloud
 from silvapoint.io.units import Frame
-from silvapoint.species import tiles
-from silvapoint.species.example import CORNER, CRS
-from silvapoint.species.samples import Reading
-from silvapoint.species.survey import Sources, Survey
+from silvapoint.species.data import tiles
+from silvapoint.species.data.example import CORNER, CRS
+from silvapoint.species.data.samples import Reading
+from silvapoint.species.data.survey import Sources, Survey
 
 
 def chances(outcome):

@@ -16,8 +16,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import silvapoint
-from silvapoint.species import maps
-from silvapoint.species.model import load_species_model, save_species_model
+from silvapoint.species.maps import layers as maps
+from silvapoint.species.models.model import load_species_model, save_species_model
 
 
 def compared_as(name):

@@ -6,7 +6,7 @@ import rasterio
 import shapely
 
 from silvapoint import SilvapointError, species_assess, species_grid, species_summarise
-from silvapoint.species.example import CORNER, CRS
+from silvapoint.species.data.example import CORNER, CRS
 
 
 def boxes(path, corners, **fields):

@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from silvapoint import species_assess, species_summarise
-from silvapoint.species.maps import Layer
+from silvapoint.species.maps.layers import Layer
 
 COMPOSED, DECOMPOSED = ["Chêne vert", "Hêtre"], ["Che\u0302ne\u00a0vert", "He\u0302tre"]
 SQUARES = [shapely.box(x, 6_600_000, x + 100, 6_600_100) for x in (700_000, 700_100)]

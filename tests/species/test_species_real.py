@@ -6,7 +6,7 @@ import pytest
 import rasterio
 
 from silvapoint import IncompleteResultError, SilvapointError, species_classify, species_train
-from silvapoint.species.survey import Sources, Survey
+from silvapoint.species.data.survey import Sources, Survey
 
 STORED = {"field": "label", "group_field": "group", "fold_field": "fold"}
 REFUSED = {

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from silvapoint import SilvapointError, segment
-from silvapoint.species import kernels
 from silvapoint.species.accuracy import summary_of
-from silvapoint.species.fitting import calibrated_sharpness
-from silvapoint.species.methods import METHODS
-from silvapoint.species.model import load_species_model
-from silvapoint.species.patches import cut
-from silvapoint.species.splits import deal, within_cap
+from silvapoint.species.data.patches import cut
+from silvapoint.species.models import kernels
+from silvapoint.species.models.fitting import calibrated_sharpness
+from silvapoint.species.models.methods import METHODS
+from silvapoint.species.models.model import load_species_model
+from silvapoint.species.models.splits import deal, within_cap
 
 
 @pytest.fixture

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from silvapoint.evaluation.comparison import Comparison, Evaluation
-from silvapoint.evaluation.pages import embedded_png, render_page
-from silvapoint.evaluation.pictures import accuracy_charts, error_view, png
+from silvapoint.evaluation.pictures import accuracy_charts, error_view
 from silvapoint.evaluation.tables import tables_of
+from silvapoint.reports.drawing import png
+from silvapoint.reports.pages import embedded_png, render_page
 
 MOST_VIEWS = 12
 

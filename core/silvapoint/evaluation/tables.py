@@ -1,10 +1,11 @@
 """An evaluation as tables of text, for the terminal and the report alike."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from silvapoint.evaluation.comparison import Breakdown, Evaluation, headline
 from silvapoint.evaluation.metrics import Scores
+from silvapoint.reports.tables import Table
 
 _HEADINGS = {
     "overall_accuracy": "Accuracy",
@@ -13,26 +14,6 @@ _HEADINGS = {
     "mcc": "MCC",
     "iou": "IoU",
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-
-    def __str__(self) -> str:
-        lines = [self.headings, *self.rows]
-        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-        aligned = (
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
-            for name, *cells in lines
-        )
-        return "\n".join([self.title, *aligned])
-
-
-def percent(shares: Iterable[float | None]) -> list[str]:
-    return ["-" if share is None else f"{100 * share:.1f}" for share in shares]
 
 
 def _headings(figures: Iterable[str]) -> list[str]:

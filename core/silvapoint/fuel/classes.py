@@ -7,11 +7,11 @@ import numpy as np
 from silvapoint.fuel.logs import find_logs, wrap
 from silvapoint.labels import COARSE_DIAMETER, Component, Fuel
 from silvapoint.progress import Progress, silent
-from silvapoint.trees.lookup import lookup_of
+from silvapoint.scans.thinning import Thinned, cells, clumps
 from silvapoint.trees.routes import find_routes
-from silvapoint.trees.stems import Stem
-from silvapoint.trees.thinning import Thinned, cells, clumps
-from silvapoint.trees.tracks import RADIUS
+from silvapoint.trees.stems.detection import Stem
+from silvapoint.trees.stems.lookup import lookup_of
+from silvapoint.trees.stems.tracks import RADIUS
 
 CANOPY = 4.0  # metres; all above belongs to trees, and a plant that stays below is a shrub
 LOOSE_SHRUBS = 2.0  # metres below which what is connected to nothing counts as understorey

@@ -7,7 +7,7 @@ returns fall off with the square of any thinning, which makes the result indepen
 
 import numpy as np
 
-from silvapoint.trees.thinning import cells
+from silvapoint.scans.thinning import cells
 
 SPRAY = 0.24  # metres
 BLOCKS = (4.0, 2.0, 1.0)  # metres; a block with few pairs leans on the one round it

@@ -6,7 +6,6 @@ import numpy as np
 import rasterio
 from scipy.io import netcdf_file
 
-from silvapoint.evaluation.pages import render_page
 from silvapoint.fuel.conversions import Conversions
 from silvapoint.fuel.fire_models import write_fds, write_quicfire
 from silvapoint.fuel.legends import parts_of, ramp_of
@@ -16,6 +15,7 @@ from silvapoint.io.crs import map_crs
 from silvapoint.io.rasters import writing_geotiff
 from silvapoint.io.table_writer import write_table
 from silvapoint.jobs import provenance
+from silvapoint.reports.pages import render_page
 
 
 def _write_rasters(

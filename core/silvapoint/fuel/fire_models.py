@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from scipy.io import FortranFile
 
-from silvapoint.evaluation.pages import render_page
 from silvapoint.fuel.conversions import FINE_FUEL, Conversions
 from silvapoint.fuel.loads import Loads
 from silvapoint.fuel.metrics import mixed
+from silvapoint.reports.pages import render_page
 
 # Two Fortran records for each voxel.
 _VOXEL = np.dtype(

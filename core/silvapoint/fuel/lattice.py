@@ -7,11 +7,11 @@ import shapely
 from scipy.ndimage import distance_transform_edt
 
 from silvapoint.errors import SilvapointError
+from silvapoint.scans.thinning import Thinned, without_strays
 from silvapoint.terrain.columns import columns_of
 from silvapoint.terrain.planes import fit_planes
 from silvapoint.trees.measures import plot_outline
-from silvapoint.trees.stems import Stem
-from silvapoint.trees.thinning import Thinned, without_strays
+from silvapoint.trees.stems.detection import Stem
 
 MOST_VOXELS = 20_000_000
 TALLEST = 130.0  # metres; anything higher is noise

@@ -10,8 +10,8 @@ from silvapoint.fuel.crowding import silhouettes
 from silvapoint.fuel.lattice import Lattice
 from silvapoint.fuel.logs import pieces_of
 from silvapoint.labels import COARSE_DIAMETER, Fuel
-from silvapoint.trees.thinning import Thinned
-from silvapoint.trees.tracks import RADIUS
+from silvapoint.scans.thinning import Thinned
+from silvapoint.trees.stems.tracks import RADIUS
 
 FOLIAGE = (Fuel.CANOPY_FOLIAGE, Fuel.SURFACE_FOLIAGE)
 THIN_WOOD = (Fuel.BRANCH, Fuel.SHRUB_WOOD, Fuel.FINE_DEBRIS)

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from silvapoint.labels import COARSE_DIAMETER
-from silvapoint.trees.lookup import Lookup, lookup_of, take
-from silvapoint.trees.sections import UP, Section, best_fit, is_sound
-from silvapoint.trees.seeds import seed_near
-from silvapoint.trees.thinning import cells
-from silvapoint.trees.tracks import (
+from silvapoint.scans.thinning import cells
+from silvapoint.trees.stems.lookup import Lookup, lookup_of, take
+from silvapoint.trees.stems.sections import UP, Section, best_fit, is_sound
+from silvapoint.trees.stems.seeds import seed_near
+from silvapoint.trees.stems.tracks import (
     ERROR,
     LYING,
     RADIUS,

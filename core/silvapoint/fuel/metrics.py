@@ -15,7 +15,7 @@ from silvapoint.fuel.conversions import (
 )
 from silvapoint.fuel.loads import FOLIAGE, Loads
 from silvapoint.labels import Fuel
-from silvapoint.trees.thinning import Thinned
+from silvapoint.scans.thinning import Thinned
 
 WINDOW, CARRIES_FIRE = 1.524, 0.012  # metres and kg/m³, as in FuelCalc
 LADDER = (1.0, 8.0)  # metres

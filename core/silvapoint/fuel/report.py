@@ -3,13 +3,13 @@
 import numpy as np
 from PIL import Image, ImageColor
 
-from silvapoint.evaluation.pages import render_page
-from silvapoint.evaluation.tables import Table
 from silvapoint.fuel.legends import ramp_of, title_of
 from silvapoint.fuel.metrics import Metrics
 from silvapoint.labels import FUEL_COLOURS, Fuel
+from silvapoint.reports.pages import render_page
+from silvapoint.reports.tables import Table
+from silvapoint.scans.thinning import Thinned
 from silvapoint.trees.pictures import blank, dots, embedded_image
-from silvapoint.trees.thinning import Thinned
 
 SLAB = 3.0  # metres: the thickness of a cross-section
 _BACK_TO_FRONT = (4, 5, 1, 3, 6, 8, 2, 7)

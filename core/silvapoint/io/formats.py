@@ -33,7 +33,7 @@ def _module(path: Path, modules: dict[str, str], verb: str) -> Any:
         raise SilvapointError(
             f"Cannot {verb} '{path.suffix}' files. The name must end in {', '.join(modules)}."
         )
-    return import_module(f"silvapoint.io.{modules[path.suffix.lower()]}")
+    return import_module(f"silvapoint.io.points.{modules[path.suffix.lower()]}")
 
 
 def read_cloud(path: str | Path) -> Cloud:
@@ -72,7 +72,7 @@ def write_pieces(path: Path, clouds: Iterable[Cloud], made_by: str = "", suffix:
     ``made_by`` goes into a LAS file's header. ``suffix`` sets the format if ``path`` does not.
     """
     suffix = (suffix or path.suffix).lower()
-    writer = import_module(f"silvapoint.io.{WRITABLE[suffix]}")
+    writer = import_module(f"silvapoint.io.points.{WRITABLE[suffix]}")
     with path.open("w+b") as stream:
         if hasattr(writer, "write_pieces"):
             writer.write_pieces(stream, clouds, suffix, made_by)

@@ -33,7 +33,7 @@ class Source:
         if isinstance(source, Cloud):
             return Source(None, source, len(source))
         if is_las(source):
-            from silvapoint.io.las import open_las, read_pieces
+            from silvapoint.io.points.las import open_las, read_pieces
 
             with reading(source), open_las(source) as reader:
                 count, record = reader.header.point_count, reader.header.point_format.size
@@ -69,7 +69,7 @@ class Source:
 
     def every(self, step: int) -> Cloud:
         """Every ``step``-th point of a streamed cloud."""
-        from silvapoint.io.las import joined
+        from silvapoint.io.points.las import joined
 
         pieces = self.numbered_pieces()
         records = [
@@ -78,7 +78,7 @@ class Source:
         return joined(self.sample, records)
 
     def _read_again(self) -> Iterator[Cloud]:
-        from silvapoint.io.las import read_pieces
+        from silvapoint.io.points.las import read_pieces
 
         assert self.path is not None
         # Whoever works on the pieces names the file.

@@ -46,7 +46,7 @@ def read_record(output: Output) -> Record:
             with reading(path):
                 return _parsed(path.read_bytes()) if path.stat().st_size < _LARGEST else {}
         if is_las(output.path):
-            from silvapoint.io import las
+            from silvapoint.io.points import las
 
             with reading(output.path):
                 return _parsed(las.read_record(output.path))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
 
-from silvapoint.evaluation.pages import render_page, write_page
-from silvapoint.evaluation.tables import Table, percent
 from silvapoint.jobs import provenance
+from silvapoint.reports.pages import render_page, write_page
+from silvapoint.reports.tables import Table, percent
 from silvapoint.species.accuracy import Accuracy
 
 

@@ -14,16 +14,16 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.progress import Progress, portion
 from silvapoint.species.accuracy import Accuracy, accuracy_of
-from silvapoint.species.fitting import Fit, Learner
-from silvapoint.species.labelled import LabelledPatches
-from silvapoint.species.methods import METHODS, Method
-from silvapoint.species.model import Prediction, SpeciesModel
-from silvapoint.species.network_inputs import NetworkInput, network_input
-from silvapoint.species.observations import SPARSEST, Observation, Status, observe
-from silvapoint.species.patches import typical_side
-from silvapoint.species.samples import Reading, Sample
-from silvapoint.species.splits import SPLITS, deal, within_cap
-from silvapoint.species.survey import Survey
+from silvapoint.species.data.labelled import LabelledPatches
+from silvapoint.species.data.patches import typical_side
+from silvapoint.species.data.samples import Reading, Sample
+from silvapoint.species.data.survey import Survey
+from silvapoint.species.features.network_inputs import NetworkInput, network_input
+from silvapoint.species.features.observations import SPARSEST, Observation, Status, observe
+from silvapoint.species.models.fitting import Fit, Learner
+from silvapoint.species.models.methods import METHODS, Method
+from silvapoint.species.models.model import Prediction, SpeciesModel
+from silvapoint.species.models.splits import SPLITS, deal, within_cap
 
 CROWN_SIZED = 12.0  # metres; smaller patches are seen with their surroundings
 MOST_PIXELS = 256  # across a typical patch

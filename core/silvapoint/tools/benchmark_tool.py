@@ -9,14 +9,15 @@ import numpy as np
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.comparison import Evaluation, compare, recode, summarise
-from silvapoint.evaluation.tables import Table, tables_of
+from silvapoint.evaluation.tables import tables_of
 from silvapoint.io import read_cloud
 from silvapoint.io.files import errors_prefixed_with
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.reports.tables import Table
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import Device, PathLike, WoodLeafModel
 from silvapoint.tools.segment_tool import segment
-from silvapoint.woodleaf.presets import PRESETS, Preset, was_trained_on
+from silvapoint.woodleaf.training.presets import PRESETS, Preset, was_trained_on
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def benchmark(
 ) -> Benchmarked:
     """Segment a downloaded wood-leaf data set and print the scores beside published ones. Clouds
     that the model was trained on are left out."""
-    from silvapoint.learning.model_file import load_model
+    from silvapoint.woodleaf.model_file import load_model
 
     known, seen = PRESETS[preset], load_model(str(model)).provenance.get("real_clouds", [])
     found = known.files(Path(data), testing=True)

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from silvapoint.evaluation.pictures import labelled_view, png
 from silvapoint.io import read_cloud
 from silvapoint.io.files import atomic_write
+from silvapoint.reports.drawing import labelled_view, png
 from silvapoint.tools import evaluate, segment, simulate
 
 

@@ -36,7 +36,7 @@ def _library(name: str) -> str:
 
 
 def _device() -> str:
-    from silvapoint.learning.device import choose_device
+    from silvapoint.jobs.device import choose_device
     from silvapoint_models.parallel import core_count
 
     return f"{choose_device()}, {core_count()} cores"

@@ -204,8 +204,8 @@ def evaluate(
         if not of_fuel:
             _warn_if_reversed(evaluation)
         if outputs:
-            from silvapoint.evaluation.pages import write_page
             from silvapoint.evaluation.report import render_report
+            from silvapoint.reports.pages import write_page
 
             progress(0.7, "Drawing the report")
             page = render_report(evaluation, comparisons, f"the field '{truth_field}'")

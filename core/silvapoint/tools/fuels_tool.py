@@ -8,12 +8,12 @@ import numpy as np
 
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
-from silvapoint.evaluation.tables import Table
 from silvapoint.fuel.conversions import Conversions
 from silvapoint.fuel.files import FILES
 from silvapoint.io import Cloud
 from silvapoint.labels import Fuel
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.reports.tables import Table
 from silvapoint.tools.declaration import TOOLS, Parameter, tool
 from silvapoint.tools.inputs import (
     Adjacent,
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from silvapoint.fuel.lattice import Lattice
     from silvapoint.fuel.metrics import Metrics
     from silvapoint.fuel.scanners import Scanners
-    from silvapoint.tools.scan_reading import Scan, ScanReader
+    from silvapoint.scans.scan_reading import Scan, ScanReader
 
 FARTHEST_SCANNER = 100.0  # metres from the plot
 
@@ -171,7 +171,7 @@ class _FuelSurvey:
         from silvapoint.fuel.lattice import lattice_of, on_stem_feet
         from silvapoint.fuel.loads import find_loads
         from silvapoint.fuel.metrics import measure_fuel
-        from silvapoint.trees.stems import find_stems
+        from silvapoint.trees.stems.detection import find_stems
 
         progress(0.5, "Finding the stems")
         thinned, stems = scan.thinned, find_stems(scan.thinned)

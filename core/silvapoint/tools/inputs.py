@@ -131,7 +131,7 @@ def several(clouds: Clouds) -> bool:
 
 
 def in_memory(clouds: Clouds) -> Cloud:
-    from silvapoint.io.npy import as_cloud
+    from silvapoint.io.points.npy import as_cloud
 
     return clouds if isinstance(clouds, Cloud) else as_cloud(np.asarray(clouds))
 
@@ -141,8 +141,8 @@ def predicting(
     model: PathLike, device: str, memory: float, scheduler: str | None
 ) -> Iterator[Predictor]:
     from silvapoint.jobs.cluster import workers_at
-    from silvapoint.learning.device import choose_device
-    from silvapoint.learning.model_file import load_model
+    from silvapoint.jobs.device import choose_device
+    from silvapoint.woodleaf.model_file import load_model
     from silvapoint.woodleaf.prediction import Predictor
     from silvapoint.woodleaf.tiles import most_voxels
 

@@ -8,8 +8,8 @@ import numpy as np
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.progress import Progress, portion
+from silvapoint.scans.scan_reading import ScanReader
 from silvapoint.terrain.boxes import beyond
-from silvapoint.tools.scan_reading import ScanReader
 from silvapoint.trees.surroundings import Surroundings
 
 CROWN_REACH = 10.0  # metres

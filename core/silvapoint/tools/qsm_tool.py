@@ -34,8 +34,8 @@ from silvapoint.tools.scans import (
 )
 
 if TYPE_CHECKING:
+    from silvapoint.scans.scan_reading import Scan, ScanReader
     from silvapoint.tools.neighbours import Neighbours
-    from silvapoint.tools.scan_reading import Scan, ScanReader
     from silvapoint.trees.surroundings import Surroundings
     from silvapoint.trees.tables import Columns
 

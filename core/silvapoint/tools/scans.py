@@ -20,7 +20,7 @@ from silvapoint.tools.declaration import Parameter
 from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, predicting
 
 if TYPE_CHECKING:
-    from silvapoint.tools.scan_reading import ScanReader
+    from silvapoint.scans.scan_reading import ScanReader
 
 Columns = dict[str, np.ndarray]
 ResultFolder = Annotated[
@@ -58,9 +58,9 @@ PointFormat = Annotated[
 @contextmanager
 def scan_reader(arguments: Mapping[str, Any], all_wood: bool = False) -> Iterator[ScanReader]:
     """The reader that a tool's ``arguments`` describe."""
-    from silvapoint.tools.scan_reading import ScanReader
-    from silvapoint.woodleaf.borders import Borders
-    from silvapoint.woodleaf.labelling import Labeller
+    from silvapoint.scans.borders import Borders
+    from silvapoint.scans.labelling import Labeller
+    from silvapoint.scans.scan_reading import ScanReader
     from silvapoint.woodleaf.segmentation import Settings
 
     with predicting(

@@ -32,8 +32,8 @@ from silvapoint.tools.inputs import (
 )
 
 if TYPE_CHECKING:
+    from silvapoint.scans.segmenter import Segmenter
     from silvapoint.woodleaf.segmentation import Segmentation
-    from silvapoint.woodleaf.segmenter import Segmenter
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _outputs_in(folder: Path, files: list[Path], file_format: str) -> list[Path]
 
 
 def _declared(output: Path | None, copy: Path | None, named: bool) -> list[jobs.OutputFile]:
-    from silvapoint.woodleaf.segmenter import style_of
+    from silvapoint.scans.segmenter import style_of
 
     files = [jobs.OutputFile(path, named) for path in (output, copy) if path]
     if copy:
@@ -78,7 +78,7 @@ def _run_files(
     progress: Progress,
 ) -> SegmentedFiles:
     """A file is skipped if the same call made its outputs, and they are unchanged."""
-    from silvapoint.woodleaf.borders import Borders
+    from silvapoint.scans.borders import Borders
 
     paths = dict(zip(files, zip(outputs, copies, strict=True), strict=True))
     declared = {file: _declared(*paths[file], named=False) for file in files}
@@ -264,10 +264,10 @@ def segment(
     ``inputs`` may also be an (N, 3) array or a ``Cloud``. One cloud gives a ``Segmentation``;
     a folder or several files give ``SegmentedFiles``.
     """
-    from silvapoint.woodleaf.labelling import Labeller
+    from silvapoint.scans.labelling import Labeller
+    from silvapoint.scans.segmenter import Segmenter
     from silvapoint.woodleaf.refinement import parse_steps
     from silvapoint.woodleaf.segmentation import Settings
-    from silvapoint.woodleaf.segmenter import Segmenter
 
     target, copy = (None if own is None else Path(own) for own in (output, display_copy))
     with predicting(model, device, memory, scheduler) as usual:

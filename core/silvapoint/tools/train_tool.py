@@ -15,8 +15,8 @@ from silvapoint.evaluation.groups import groups_of
 from silvapoint.io import read_cloud
 from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.units import in_metres
+from silvapoint.jobs.device import choose_device
 from silvapoint.jobs.ownership import Existing, require_overwrite
-from silvapoint.learning.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.evaluate_tool import class_codes, unused_codes
@@ -36,13 +36,13 @@ from silvapoint.tools.inputs import (
     model_and_report,
     paths_of,
 )
-from silvapoint.woodleaf.presets import PRESETS
+from silvapoint.woodleaf.training.presets import PRESETS
 from silvapoint_models.architectures import NAMES, PRETRAINABLE, VOXEL_UNET
 
 if TYPE_CHECKING:
-    from silvapoint.learning.model_file import Model
-    from silvapoint.learning.runs import Check, Checkpoint, Run
-    from silvapoint.woodleaf.lessons import Lesson
+    from silvapoint.woodleaf.model_file import Model
+    from silvapoint.woodleaf.training.labelled_clouds import Lesson
+    from silvapoint.woodleaf.training.runs import Check, Checkpoint, Run
 
 FINE_TUNING = 0.15  # of the rate for training from scratch
 
@@ -96,9 +96,9 @@ def _read_lessons(
     progress: Progress,
     airborne: bool = False,
 ) -> list[Lesson]:
-    from silvapoint.woodleaf.lessons import lesson_of
     from silvapoint.woodleaf.prediction import Predictor
     from silvapoint.woodleaf.segmentation import Settings
+    from silvapoint.woodleaf.training.labelled_clouds import lesson_of
 
     lessons, unused = [], set()
     settings = Settings(Predictor(teacher, votes=1), check_density=not airborne)
@@ -138,7 +138,7 @@ def _require_polarity(lessons: Sequence[Lesson]) -> None:
 
 def _starting_model(architecture: str, start: str | None, seed: int) -> tuple[Model, bool]:
     """The model, and whether it labels points already."""
-    from silvapoint.learning.model_file import load_model, new_model, with_new_head
+    from silvapoint.woodleaf.model_file import load_model, new_model, with_new_head
 
     wanted = VOXEL_UNET if architecture in ("auto", "default") else architecture
     start = start or ("default" if wanted == VOXEL_UNET else "scratch")
@@ -157,8 +157,8 @@ def _run_on_all_processes(
     work: Callable[[jobs.Job, Checkpoint], Trained],
 ) -> Trained:
     """Of several processes that train together, the first alone owns the outputs."""
-    from silvapoint.learning import team
-    from silvapoint.learning.runs import Checkpoint
+    from silvapoint.woodleaf.training import distributed as team
+    from silvapoint.woodleaf.training.runs import Checkpoint
 
     model = outputs[0].path
     path = Path(f"{model.resolve() if model.is_symlink() else model}.checkpoint")
@@ -185,10 +185,10 @@ def _finish(
     outputs: Sequence[jobs.OutputFile],
     measure: str,
 ) -> Trained:
-    from silvapoint.evaluation.pages import write_page
-    from silvapoint.learning import team
-    from silvapoint.learning.model_file import save_model
-    from silvapoint.woodleaf.curves import render_curves
+    from silvapoint.reports.pages import write_page
+    from silvapoint.woodleaf.model_file import save_model
+    from silvapoint.woodleaf.training import distributed as team
+    from silvapoint.woodleaf.training.curves import render_curves
 
     model, last = replace(run.best, provenance=provenance | {"silvapoint": VERSION}), run.checks[-1]
     messages.note(
@@ -302,10 +302,11 @@ def train(
 ) -> Trained:
     """Fine-tune the default wood-leaf model on your own labels, or train another network. Part of
     the labels is held out to choose the model. An interrupted run goes on from its checkpoint."""
-    from silvapoint.learning import runs, training
-    from silvapoint.learning.examples import simulated_examples
-    from silvapoint.learning.model_file import load_model
-    from silvapoint.woodleaf import lessons
+    from silvapoint.woodleaf.model_file import load_model
+    from silvapoint.woodleaf.training import labelled_clouds as lessons
+    from silvapoint.woodleaf.training import loop as training
+    from silvapoint.woodleaf.training import runs
+    from silvapoint.woodleaf.training.examples import simulated_examples
 
     if preset != "none":
         known = PRESETS[preset]
@@ -403,11 +404,12 @@ def pretrain(
     progress: Progress = silent,
 ) -> Trained:
     """Learn the shapes in unlabelled clouds, as a starting model for training."""
-    from silvapoint.learning import probe as probing
-    from silvapoint.learning import runs, training
-    from silvapoint.learning.crops import Source
-    from silvapoint.learning.model_file import load_model, new_model
-    from silvapoint.learning.shapenet import Shapes, is_shape
+    from silvapoint.woodleaf.model_file import load_model, new_model
+    from silvapoint.woodleaf.training import loop as training
+    from silvapoint.woodleaf.training import probe as probing
+    from silvapoint.woodleaf.training import runs
+    from silvapoint.woodleaf.training.crops import Source
+    from silvapoint.woodleaf.training.shapenet import Shapes, is_shape
 
     folders = [
         path / "shapenet_pc" if (path / "shapenet_pc").is_dir() else path

@@ -6,13 +6,13 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from silvapoint.evaluation.pages import render_page
 from silvapoint.io.crs import map_crs
 from silvapoint.io.geopackage import write_geopackage
 from silvapoint.io.table_writer import write_table
 from silvapoint.jobs import provenance
+from silvapoint.reports.pages import render_page
 from silvapoint.trees.inventory import Inventory
-from silvapoint.trees.meshes import mesh_of, write_mesh
+from silvapoint.trees.qsm.meshes import mesh_of, write_mesh
 from silvapoint.trees.tables import Columns, cylinder_table, taper_table
 
 # TreeQSM gives the three columns of a start, and of an axis, one heading.

@@ -8,14 +8,14 @@ import shapely
 from silvapoint.errors import SilvapointError
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, silent
-from silvapoint.trees.cylinders import Cylinders, cylinders_of
+from silvapoint.scans.thinning import Thinned, cells
 from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
 from silvapoint.trees.measures import Measures, measure, outline_of, plot_outline, stem_profile
-from silvapoint.trees.skeleton import trace_skeleton
-from silvapoint.trees.stems import BREAST_HEIGHT
+from silvapoint.trees.qsm.cylinders import Cylinders, cylinders_of
+from silvapoint.trees.qsm.skeleton import trace_skeleton
+from silvapoint.trees.stems.detection import BREAST_HEIGHT
 from silvapoint.trees.surroundings import Surroundings
-from silvapoint.trees.thinning import Thinned, cells
-from silvapoint_models.grouping import rows_by_key
+from silvapoint_models.geometry.grouping import rows_by_key
 from silvapoint_models.parallel import each
 
 EDGE = 0.1  # metres from the plot's outline

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from silvapoint.labels import Component
+from silvapoint.scans.thinning import Thinned, cells, clumps
 from silvapoint.trees.routes import Routes, find_routes
-from silvapoint.trees.stems import Stem, find_stems, lone_stem
-from silvapoint.trees.thinning import Thinned, cells, clumps
-from silvapoint_models.grouping import groups_of, rows_by_key
+from silvapoint.trees.stems.detection import Stem, find_stems, lone_stem
+from silvapoint_models.geometry.grouping import groups_of, rows_by_key
 
 # A crown without a stem is reported if it is this deep, in metres above the shrubs.
 SHRUB_LAYER, SHALLOWEST_CROWN = 2.5, 3.0

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from silvapoint.trees.cylinders import Cylinders
-from silvapoint.trees.stems import BREAST_HEIGHT
-from silvapoint.trees.thinning import Thinned, cells, without_strays
+from silvapoint.scans.thinning import Thinned, cells, without_strays
+from silvapoint.trees.qsm.cylinders import Cylinders
+from silvapoint.trees.stems.detection import BREAST_HEIGHT
 
 CROWN_CELL = 0.25  # metres
 SPARSEST_CROWN = 0.12  # share of its widest layer; less is sprouts

@@ -6,13 +6,13 @@ from colorsys import hsv_to_rgb
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-from silvapoint.evaluation.pages import embedded_png
 from silvapoint.labels import COMPONENT_COLOURS, Component
-from silvapoint.trees.cylinders import Cylinders
+from silvapoint.reports.pages import embedded_png
+from silvapoint.scans.thinning import Thinned, without_strays
 from silvapoint.trees.inventory import Inventory, Tree
 from silvapoint.trees.measures import stem_profile
-from silvapoint.trees.stems import BREAST_HEIGHT
-from silvapoint.trees.thinning import Thinned, without_strays
+from silvapoint.trees.qsm.cylinders import Cylinders
+from silvapoint.trees.stems.detection import BREAST_HEIGHT
 
 SEEN, INFERRED, UNASSIGNED = "#0b3d91", "#3fa7f5", "#c8c8c8"
 _PALE = {Component.LEAF: "#bfe3c8", Component.WOOD: "#e0a27c"}

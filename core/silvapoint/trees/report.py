@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from silvapoint.evaluation.pages import render_page
-from silvapoint.evaluation.tables import Table
+from silvapoint.reports.pages import render_page
+from silvapoint.reports.tables import Table
 from silvapoint.trees import pictures
 from silvapoint.trees.harvest import errors_of
 from silvapoint.trees.inventory import Inventory

@@ -8,10 +8,10 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from silvapoint.labels import Component
-from silvapoint.trees.lookup import lookup_of
-from silvapoint.trees.stems import Stem
-from silvapoint.trees.thinning import Thinned, cells
-from silvapoint.trees.tracks import RADIUS, claim
+from silvapoint.scans.thinning import Thinned, cells
+from silvapoint.trees.stems.detection import Stem
+from silvapoint.trees.stems.lookup import lookup_of
+from silvapoint.trees.stems.tracks import RADIUS, claim
 from silvapoint_models.parallel import kernel
 
 KNOT_SIDES = {Component.WOOD: 0.05, Component.LEAF: 0.16}  # metres

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from silvapoint.scans.thinning import Thinned, with_heights
 from silvapoint.terrain.boxes import beyond
-from silvapoint.trees.thinning import Thinned, with_heights
 
 
 @dataclass(frozen=True)

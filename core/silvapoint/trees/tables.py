@@ -4,9 +4,9 @@ from dataclasses import fields
 
 import numpy as np
 
-from silvapoint.trees.cylinders import Cylinders
 from silvapoint.trees.inventory import Inventory
 from silvapoint.trees.measures import Measures, taper, volume_over
+from silvapoint.trees.qsm.cylinders import Cylinders
 
 Columns = dict[str, np.ndarray]
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from silvapoint.learning.block_crops import FEWEST_POINTS
 from silvapoint.progress import Progress
-from silvapoint_models import blocks
+from silvapoint.woodleaf.training.block_crops import FEWEST_POINTS
 from silvapoint_models.architectures import Architecture
+from silvapoint_models.published import blocks
 
 _AT_ONCE = 8192  # points
 _HALF_STEPS = np.array([[0, 0], [0.5, 0.5], [0.5, 0], [0, 0.5]])

@@ -9,15 +9,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from silvapoint.jobs.cluster import Here, Workers
-from silvapoint.learning.device import choose_device
-from silvapoint.learning.model_file import Model
+from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.woodleaf.model_file import Model
 from silvapoint.woodleaf.tiles import MOST_VOXELS, split_into_tiles
 from silvapoint_models.architectures import PUBLISHED
-from silvapoint_models.numpy_operators import NumpyOperators
-from silvapoint_models.pyramid import Level, build_pyramid
-from silvapoint_models.voxel_unet import Layout, VoxelUNet
-from silvapoint_models.voxels import Voxels, voxelise
+from silvapoint_models.geometry.pyramid import Level, build_pyramid
+from silvapoint_models.geometry.voxels import Voxels, voxelise
+from silvapoint_models.unet.numpy_operators import NumpyOperators
+from silvapoint_models.unet.voxel_unet import Layout, VoxelUNet
 
 
 def _layout(model: Model) -> Layout:
@@ -33,7 +33,7 @@ def logits_with_numpy(model: Model, pyramid: list[Level]) -> np.ndarray:
 def logits_with_torch(model: Model, pyramid: list[Level], device: str) -> np.ndarray:
     import torch
 
-    from silvapoint_models.torch_operators import TorchOperators
+    from silvapoint_models.unet.torch_operators import TorchOperators
 
     operators = TorchOperators(device)
     try:
@@ -96,7 +96,7 @@ def _voter(
     if not isinstance(predictor.model.layout, str):
         return by_voxels
     from silvapoint.woodleaf.block_prediction import column_logits, octant_logits
-    from silvapoint_models.blocks import eigenfeatures
+    from silvapoint_models.published.blocks import eigenfeatures
 
     architecture, xyz = PUBLISHED[predictor.model.layout], voxels.xyz
     network = predictor.model.network(choose_device(predictor.device)).eval()

@@ -12,14 +12,14 @@ from tqdm import tqdm
 
 from silvapoint.bridge import VERSION
 from silvapoint.io import read_cloud
+from silvapoint.jobs.device import choose_device
 from silvapoint.labels import Component
-from silvapoint.learning.crops import Source
-from silvapoint.learning.device import choose_device
-from silvapoint.learning.examples import Example, simulated_examples, unusual_example
-from silvapoint.learning.model_file import Model, load_model, new_model, save_model
-from silvapoint.learning.training import Position, Schedule, habits_of, train
+from silvapoint.woodleaf.model_file import Model, load_model, new_model, save_model
 from silvapoint.woodleaf.prediction import Predictor
 from silvapoint.woodleaf.segmentation import Settings, segment_points
+from silvapoint.woodleaf.training.crops import Source
+from silvapoint.woodleaf.training.examples import Example, simulated_examples, unusual_example
+from silvapoint.woodleaf.training.loop import Position, Schedule, habits_of, train
 from silvapoint_models.architectures import VOXEL_UNET
 from silvapoint_models.parallel import core_count
 

@@ -10,8 +10,8 @@ from silvapoint.progress import Progress, portion, silent
 from silvapoint.terrain import Ground, classified_ground, find_ground
 from silvapoint.woodleaf import refinement, suitability
 from silvapoint.woodleaf.prediction import Predictor, wood_probability
-from silvapoint_models.pyramid import NEIGHBOURS
-from silvapoint_models.voxels import Voxels, voxelise
+from silvapoint_models.geometry.pyramid import NEIGHBOURS
+from silvapoint_models.geometry.voxels import Voxels, voxelise
 
 KNOWN, OTHER = 1, 2
 # A voxel's kind. By class, its points are ground if the file says so and plants if not.

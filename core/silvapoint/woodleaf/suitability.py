@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from silvapoint.errors import SilvapointError
 from silvapoint.terrain.columns import columns_of
-from silvapoint_models.voxels import WIDEST, Voxels, bounds
+from silvapoint_models.geometry.voxels import WIDEST, Voxels, bounds
 
 WIDEST_SPACING = 0.16  # metres between neighbouring points, at the median
 WIDEST_SPACING_FROM_ABOVE = 0.06

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from silvapoint_models.voxels import bounds
+from silvapoint_models.geometry.voxels import bounds
 
 BUFFER = 3.0  # metres of context round a tile
 MOST_VOXELS = 2_000_000  # in a tile with its buffer: about 1.5 GiB

@@ -12,7 +12,7 @@ from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.formats import write_pieces
 from silvapoint.jobs import provenance
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.species.methods import INFRARED_ROLES
+from silvapoint.species.models.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import Overwrite, PathLike, Seed
 from silvapoint.tools.species import parameters as p
@@ -44,7 +44,7 @@ def species_grid(
     import pandas as pd
 
     from silvapoint.io import geopackage, vectors
-    from silvapoint.species.patches import grid_within
+    from silvapoint.species.data.patches import grid_within
 
     if not (lidar or area):
         raise SilvapointError("Give 'lidar', 'area' or both.")
@@ -95,7 +95,7 @@ def species_colour(
     without imagery keep their own colour."""
     arguments = dict(locals())
     from silvapoint.io.crs import reprojection
-    from silvapoint.species.colouring import coloured, pixels_at
+    from silvapoint.species.data.colouring import coloured, pixels_at
 
     source, target = Path(lidar), Path(output)
     if {source.suffix.lower(), target.suffix.lower()} - {".las", ".laz"}:
@@ -144,7 +144,7 @@ def species_example(
     """Write a small simulated landscape of three species: lidar tiles, orthophotos, and stands
     to train on and to assess with. Accuracy on it says nothing about real forests."""
     from silvapoint.simulation.landscape import simulate_landscape
-    from silvapoint.species.example import write_example
+    from silvapoint.species.data.example import write_example
 
     def work(job: jobs.Job) -> Outcome:
         progress(0, "Simulating")

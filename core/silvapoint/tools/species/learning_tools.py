@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
-from silvapoint.evaluation.tables import Table
-from silvapoint.learning.device import choose_device
+from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.species.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
+from silvapoint.reports.tables import Table
+from silvapoint.species.models.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
     Device,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def _recipe(method: str, seed: int, epochs: int, device: str, imagenet: PathLike | None) -> Recipe:
     folder = Path(imagenet) if imagenet else None
     if METHODS[method].images:  # fail before the work, not after it
-        from silvapoint.species.imagenet import imagenet_weights
+        from silvapoint.species.models.imagenet import imagenet_weights
 
         imagenet_weights(folder)
     return Recipe(
@@ -43,7 +43,7 @@ def _save(
     job: jobs.Job, outputs: list[jobs.OutputFile], trained: Trained, tables: Sequence[Table] = ()
 ) -> None:
     """Write a model and its report."""
-    from silvapoint.species.model import save_species_model
+    from silvapoint.species.models.model import save_species_model
     from silvapoint.species.report import write_report
 
     model, *report = map(job.path, paths_of(outputs))
@@ -98,8 +98,8 @@ def species_train(
     survey = p.open_survey(locals())
     from silvapoint.io.vectors import read_polygons
     from silvapoint.species import training
-    from silvapoint.species.fitting import Learner
-    from silvapoint.species.labelled import label_patches
+    from silvapoint.species.data.labelled import label_patches
+    from silvapoint.species.models.fitting import Learner
 
     polygons, outputs = read_polygons(Path(labels), crs), model_and_report(output, report)
 
@@ -147,9 +147,9 @@ def species_dataset(
     points and images in PureForest's layout, for 'species pureforest' or for other programs."""
     survey = p.open_survey(locals())
     from silvapoint.io.vectors import read_polygons
-    from silvapoint.species.export import export_dataset
-    from silvapoint.species.labelled import label_patches
-    from silvapoint.species.splits import SPLITS
+    from silvapoint.species.data.labelled import label_patches
+    from silvapoint.species.models.splits import SPLITS
+    from silvapoint.species.pureforest.export import export_dataset
 
     patches = label_patches(
         survey, read_polygons(Path(labels), crs), field, patch_size, group_field
@@ -213,7 +213,7 @@ def species_pureforest(
 ) -> Outcome:
     """Train on the PureForest benchmark of 13 French species classes, and show the test scores
     beside the paper's. An interrupted run goes on where it stopped."""
-    from silvapoint.species import pureforest
+    from silvapoint.species.pureforest import benchmark as pureforest
 
     outputs, chosen = model_and_report(output, report), METHODS[method]
     folder = Path(work or Path(output).with_name("pureforest-work"))

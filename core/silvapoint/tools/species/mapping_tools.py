@@ -7,10 +7,10 @@ import numpy as np
 
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
-from silvapoint.evaluation.tables import Table
-from silvapoint.learning.device import choose_device
+from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.species.methods import INFRARED_ROLES
+from silvapoint.reports.tables import Table
+from silvapoint.species.models.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
     Device,
@@ -25,7 +25,7 @@ from silvapoint.tools.species.results import Outcome, tell, warn_of_skipped
 
 if TYPE_CHECKING:
     from silvapoint.jobs.cluster import Workers
-    from silvapoint.species.model import Prediction
+    from silvapoint.species.models.model import Prediction
 
 
 def _area_table(areas: dict[str, np.ndarray]) -> Table:
@@ -113,11 +113,12 @@ def species_classify(
     from silvapoint.io import vectors
     from silvapoint.io.table_writer import write_table
     from silvapoint.jobs.cluster import workers_at
-    from silvapoint.species import mapping, maps
-    from silvapoint.species.model import load_species_model
-    from silvapoint.species.patches import overlapping
-    from silvapoint.species.predicting import Run
-    from silvapoint.species.style import species_colours
+    from silvapoint.species.data.patches import overlapping
+    from silvapoint.species.maps import layers as maps
+    from silvapoint.species.maps import mapping
+    from silvapoint.species.maps.predicting import Run
+    from silvapoint.species.maps.style import species_colours
+    from silvapoint.species.models.model import load_species_model
 
     trained = load_species_model(Path(model), choose_device(device))
     mapping.require_sources(trained, bool(lidar), bool(imagery or infrared))
@@ -221,9 +222,9 @@ def species_assess(
 ) -> Outcome:
     """Score a species map against reference polygons. A patch without a species is an error."""
     from silvapoint.io.vectors import read_polygons
-    from silvapoint.species.assessment import assess
-    from silvapoint.species.labelled import read_labels
-    from silvapoint.species.maps import SpeciesMap
+    from silvapoint.species.data.labelled import read_labels
+    from silvapoint.species.maps.assessment import assess
+    from silvapoint.species.maps.layers import SpeciesMap
     from silvapoint.species.report import write_report
 
     mapped, reference = read_polygons(Path(map), crs), read_polygons(Path(labels), crs)
@@ -261,9 +262,9 @@ def species_summarise(
     """Give each stand its main species, that one's share of the mapped area, the share of the
     stand that is mapped, and the hectares of every species."""
     from silvapoint.io.vectors import read_polygons
-    from silvapoint.species.maps import Layer, SpeciesMap
-    from silvapoint.species.stands import stand_fields
-    from silvapoint.species.style import species_colours
+    from silvapoint.species.maps.layers import Layer, SpeciesMap
+    from silvapoint.species.maps.stands import stand_fields
+    from silvapoint.species.maps.style import species_colours
 
     source, units = read_polygons(Path(map), crs), read_polygons(Path(stands), crs)
     target = Path(output)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any
 
-from silvapoint.species.methods import METHODS
+from silvapoint.species.models.methods import METHODS
 from silvapoint.tools.declaration import Parameter
 from silvapoint.tools.inputs import PathLike
 
 if TYPE_CHECKING:
-    from silvapoint.species.survey import Survey
+    from silvapoint.species.data.survey import Survey
 
 Paths = PathLike | Sequence[PathLike] | None
 
@@ -145,7 +145,7 @@ MapField = Annotated[
 
 def open_survey(arguments: dict[str, Any]) -> Survey:
     """The survey that a tool's ``arguments`` name."""
-    from silvapoint.species.survey import Sources, Survey
+    from silvapoint.species.data.survey import Sources, Survey
 
     names = [field.name for field in fields(Sources)]
     return Survey(Sources(**{name: arguments[name] for name in names if arguments.get(name)}))

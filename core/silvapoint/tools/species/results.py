@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from silvapoint import messages
 from silvapoint.errors import IncompleteResultError
-from silvapoint.evaluation.tables import Table
+from silvapoint.reports.tables import Table
 
 if TYPE_CHECKING:
     from silvapoint.species.accuracy import Accuracy

@@ -1,0 +1,1 @@
+"""One module per point-cloud format, and what they share."""

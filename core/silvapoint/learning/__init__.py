@@ -1,1 +1,0 @@
-"""Training data, the training loop and model files."""

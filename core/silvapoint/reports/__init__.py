@@ -1,0 +1,1 @@
+"""Pages, tables and pictures, for the reports of every tool."""

@@ -1,0 +1,1 @@
+"""The labelled scan, on which ``segment``, ``qsm`` and ``fuels`` all stand."""

@@ -1,0 +1,1 @@
+"""Read a survey's lidar, imagery and labels as patches."""

@@ -1,0 +1,1 @@
+"""Describe patches for the classifiers."""

@@ -1,0 +1,1 @@
+"""Make, write and assess species maps."""

@@ -1,0 +1,1 @@
+"""The PureForest benchmark, and data sets in its layout."""

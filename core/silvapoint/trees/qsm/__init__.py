@@ -1,0 +1,1 @@
+"""Quantitative structure models: a tree as connected cylinders."""

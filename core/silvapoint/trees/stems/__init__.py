@@ -1,0 +1,1 @@
+"""Find stems, and follow them by cylinder fits."""

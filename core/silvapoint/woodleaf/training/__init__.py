@@ -1,0 +1,1 @@
+"""Training data, losses and the training loop of wood-leaf networks."""

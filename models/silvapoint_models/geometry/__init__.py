@@ -1,0 +1,1 @@
+"""Voxels, their neighbours and their shapes."""

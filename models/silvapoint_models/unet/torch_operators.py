@@ -1,0 +1,77 @@
+"""The network's operators for training, and for GPUs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from silvapoint_models.geometry.pyramid import Links
+from silvapoint_models.unet.gather import gather_max, scatter_gradient
+
+
+class _GatherMax(torch.autograd.Function):
+    """The CPU kernels as a differentiable function."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
+        out = torch.empty(len(links.index), values.shape[1])
+        winner = torch.empty(out.shape, dtype=torch.int32).numpy()
+        inputs = (values.detach().contiguous().numpy(), bearing.detach().numpy())
+        geometry = (links.source, links.target, links.zoom)
+        gather_max(0, len(out), *inputs, links.index, *geometry, out.numpy(), winner)
+        context.saved = (winner, *geometry)
+        return out
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        to_values, to_bearing = scatter_gradient(gradient.contiguous().numpy(), *context.saved)
+        return torch.from_numpy(to_values), torch.from_numpy(to_bearing), None
+
+
+def _padded(x: Tensor) -> Tensor:
+    """With rows added up to one of few counts, since each shape compiles its own product."""
+    missing = -len(x) % 2 ** max(len(x).bit_length() - 2, 7)
+    return torch.cat([x, x.new_zeros(missing, *x.shape[1:])])
+
+
+class TorchOperators:
+    """``coarse`` layers use bfloat16 on a CPU that has it, which nearly halves a training step."""
+
+    def __init__(self, device: str = "cpu", coarse: bool = False) -> None:
+        self.device = torch.device(device)
+        self.coarse = coarse and device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+    def load(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def by_rows(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        if not self.coarse:
+            return function(*tensors)
+        with torch.autocast("cpu", torch.bfloat16):
+            return function(*map(_padded, tensors))[: len(tensors[0])]
+
+    def affine(self, x: Tensor, weight: Tensor, bias: Tensor, rectify: bool = False) -> Tensor:
+        out = torch.addmm(bias, x, weight)
+        return out.relu_() if rectify else out
+
+    def normalise(self, x: Tensor) -> Tensor:
+        return x * ((x * x).mean(1, keepdim=True) + 1e-3).rsqrt()
+
+    def take(self, x: Tensor, rows: Tensor) -> Tensor:
+        return x.index_select(0, rows.long())
+
+    def gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
+        if self.device.type == "cpu":
+            return _GatherMax.apply(values.float(), bearing, links).to(values.dtype)
+        return self.stock_gather_max(values, bearing, links)
+
+    def stock_gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
+        """The same in stock operators, one link at a time to bound the memory."""
+        source, target, zoom = (self.load(a) for a in (links.source, links.target, links.zoom))
+        most = values.new_tensor(-torch.inf)
+        for rows in self.load(links.index).long().T:
+            offset = (source[rows] - target) * zoom[:, None]
+            most = torch.maximum(most, torch.addmm(values[rows], offset, bearing))
+        return most
