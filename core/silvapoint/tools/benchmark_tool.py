@@ -12,10 +12,11 @@ from silvapoint.evaluation.comparison import Evaluation, compare, recode, summar
 from silvapoint.evaluation.tables import tables_of
 from silvapoint.io import read_cloud
 from silvapoint.io.files import errors_prefixed_with
+from silvapoint.io.inputs import PathLike
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.reports.tables import Table
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Device, PathLike, WoodLeafModel
+from silvapoint.tools.inputs import Device, ModelFile
 from silvapoint.tools.segment_tool import segment
 from silvapoint.woodleaf.training.presets import PRESETS, Preset, was_trained_on
 
@@ -60,7 +61,7 @@ def benchmark(
         str, Parameter("choice", "Data set", "Its layout and label codes.", choices=tuple(PRESETS))
     ],
     data: Annotated[PathLike, Parameter("folder", "Folder", "Where you unpacked it.")],
-    model: WoodLeafModel = "default",
+    model: ModelFile = "default",
     device: Device = "auto",
     progress: Progress = silent,
 ) -> Benchmarked:

@@ -18,20 +18,12 @@ from silvapoint.evaluation.tables import tables_of
 from silvapoint.io import Cloud, read_cloud
 from silvapoint.io.cloud import plain_name
 from silvapoint.io.files import errors_prefixed_with
+from silvapoint.io.inputs import Clouds, PathLike, cloud_files, in_memory
 from silvapoint.labels import UNLABELLED, Component, Fuel
 from silvapoint.progress import Progress, silent
+from silvapoint.reports.files import paths_of, report_files
 from silvapoint.tools.declaration import Codes, Parameter, parse_codes, tool
-from silvapoint.tools.inputs import (
-    Clouds,
-    LeafCodes,
-    Overwrite,
-    PathLike,
-    WoodCodes,
-    cloud_files,
-    in_memory,
-    paths_of,
-    report_files,
-)
+from silvapoint.tools.inputs import LeafCodes, Overwrite, WoodCodes
 
 
 @dataclass(frozen=True)

@@ -11,22 +11,20 @@ from silvapoint.errors import SilvapointError
 from silvapoint.fuel.conversions import Conversions
 from silvapoint.fuel.files import FILES
 from silvapoint.io import Cloud
+from silvapoint.io.inputs import Clouds, PathLike, several
 from silvapoint.labels import Fuel
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.reports.tables import Table
 from silvapoint.tools.declaration import TOOLS, Parameter, tool
 from silvapoint.tools.inputs import (
     Adjacent,
-    Clouds,
     Device,
     HeightUnits,
     Memory,
+    ModelFile,
     Overwrite,
-    PathLike,
     Scheduler,
     Units,
-    WoodLeafModel,
-    several,
 )
 from silvapoint.tools.scans import (
     LabelField,
@@ -341,7 +339,7 @@ def fuels(
     ] = 0.06,
     label_field: LabelField = "component",
     point_format: PointFormat = "laz",
-    model: WoodLeafModel = "default",
+    model: ModelFile = "default",
     device: Device = "auto",
     adjacent: Adjacent = True,
     memory: Memory = 3.0,

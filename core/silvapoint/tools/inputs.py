@@ -1,25 +1,16 @@
 """What several tools accept: point clouds, models, reports and common options."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
-
-from silvapoint.errors import SilvapointError
-from silvapoint.io import READABLE, Cloud
-from silvapoint.io.files import expand
+from silvapoint.io.inputs import PathLike
 from silvapoint.io.units import METRES_PER
-from silvapoint.jobs import OutputFile
 from silvapoint.tools.declaration import Codes, Parameter
 
 if TYPE_CHECKING:
     from silvapoint.woodleaf.prediction import Predictor
 
-PathLike = str | os.PathLike[str]
-Clouds = PathLike | Sequence[PathLike] | np.ndarray | Cloud
 Device = Annotated[
     str,
     Parameter(
@@ -51,7 +42,7 @@ WoodCodes = Annotated[
     Codes, Parameter("codes", "Wood codes", "Truth values that mean wood, such as 4,6.")
 ]
 LeafCodes = Annotated[Codes, Parameter("codes", "Leaf codes", "Truth values that mean leaf.")]
-WoodLeafModel = Annotated[
+ModelFile = Annotated[
     PathLike,
     Parameter("file", "Model", "'default' or a model file.", advanced=True, suffix=".safetensors"),
 ]
@@ -108,34 +99,6 @@ Overwrite = Annotated[
 ]
 
 
-def given_paths(clouds: Clouds) -> list[Path]:
-    """The files and folders in ``clouds``; none if it holds points instead."""
-    if isinstance(clouds, str | os.PathLike):
-        return [Path(clouds)]
-    if isinstance(clouds, np.ndarray | Cloud):
-        return []
-    paths = list(clouds)
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise SilvapointError("Give one or more files or folders, or a NumPy array of points.")
-    return [Path(path) for path in paths]
-
-
-def cloud_files(clouds: Clouds) -> list[Path]:
-    """The files in ``clouds``, with each folder's point clouds in name order."""
-    return expand(given_paths(clouds), READABLE)
-
-
-def several(clouds: Clouds) -> bool:
-    """Whether ``clouds`` calls for a result per file, as even a folder of one does."""
-    return len(cloud_files(clouds)) > 1 or any(path.is_dir() for path in given_paths(clouds))
-
-
-def in_memory(clouds: Clouds) -> Cloud:
-    from silvapoint.io.points.npy import as_cloud
-
-    return clouds if isinstance(clouds, Cloud) else as_cloud(np.asarray(clouds))
-
-
 @contextmanager
 def predicting(
     model: PathLike, device: str, memory: float, scheduler: str | None
@@ -149,25 +112,3 @@ def predicting(
     loaded, device = load_model(str(model)), device if scheduler else choose_device(device)
     with workers_at(scheduler) as workers:
         yield Predictor(loaded, device, tile_voxels=most_voxels(memory), workers=workers)
-
-
-def report_files(output: Path, named: bool = True) -> list[OutputFile]:
-    """The page and its figures. Only one that is ``output`` itself counts as ``named``."""
-    path = output / "evaluation.html" if output.is_dir() or not output.suffix else output
-    if path.suffix.lower() not in (".html", ".json"):
-        raise SilvapointError(f"The report's name must end in .html, not {path.suffix}.")
-    files = (
-        path if path.suffix.lower() == suffix else path.with_suffix(suffix)
-        for suffix in (".html", ".json")
-    )
-    return [OutputFile(file, named and file == output) for file in files]
-
-
-def model_and_report(output: PathLike, report: PathLike | None) -> list[OutputFile]:
-    model = Path(output)
-    page = Path(report or model.with_name(model.stem + ".html"))
-    return [OutputFile(model, recorded=False), *report_files(page, named=bool(report))]
-
-
-def paths_of(outputs: Sequence[OutputFile]) -> list[Path]:
-    return [output.path for output in outputs]

@@ -9,20 +9,18 @@ import numpy as np
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud
+from silvapoint.io.inputs import Clouds, PathLike, several
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
     Adjacent,
-    Clouds,
     Device,
     HeightUnits,
     Memory,
+    ModelFile,
     Overwrite,
-    PathLike,
     Scheduler,
     Units,
-    WoodLeafModel,
-    several,
 )
 from silvapoint.tools.scans import (
     LabelField,
@@ -270,7 +268,7 @@ def qsm(
     ] = None,
     label_field: LabelField = "component",
     point_format: PointFormat = "laz",
-    model: WoodLeafModel = "default",
+    model: ModelFile = "default",
     device: Device = "auto",
     adjacent: Adjacent = True,
     memory: Memory = 3.0,

@@ -12,12 +12,13 @@ import numpy as np
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, Cloud
+from silvapoint.io.inputs import Clouds, PathLike, cloud_files, in_memory
 from silvapoint.jobs import provenance
 from silvapoint.jobs.batches import Batch, each_file, stem_of
 from silvapoint.jobs.outputs import FOLDER_RECORD
 from silvapoint.progress import Progress
 from silvapoint.tools.declaration import Parameter
-from silvapoint.tools.inputs import Clouds, PathLike, cloud_files, in_memory, predicting
+from silvapoint.tools.inputs import predicting
 
 if TYPE_CHECKING:
     from silvapoint.scans.scan_reading import ScanReader

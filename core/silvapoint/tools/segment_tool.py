@@ -10,25 +10,21 @@ import numpy as np
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import WRITABLE, check_writable
+from silvapoint.io.inputs import Clouds, PathLike, cloud_files, in_memory, several
 from silvapoint.jobs import provenance
 from silvapoint.jobs.batches import each_file, stem_of
 from silvapoint.progress import Progress, silent
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import (
     Adjacent,
-    Clouds,
     Device,
     HeightUnits,
     Memory,
+    ModelFile,
     Overwrite,
-    PathLike,
     Scheduler,
     Units,
-    WoodLeafModel,
-    cloud_files,
-    in_memory,
     predicting,
-    several,
 )
 
 if TYPE_CHECKING:
@@ -162,7 +158,7 @@ def segment(
             suffix=".copc.laz",
         ),
     ] = None,
-    model: WoodLeafModel = "default",
+    model: ModelFile = "default",
     ground: Annotated[
         str,
         Parameter(

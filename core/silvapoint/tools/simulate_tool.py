@@ -10,11 +10,13 @@ from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io import Cloud, check_writable
 from silvapoint.io.formats import write_pieces
+from silvapoint.io.inputs import PathLike
 from silvapoint.jobs import provenance
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.reports.files import paths_of
 from silvapoint.simulation.forms import FORM_GROUPS, FORMS
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Overwrite, PathLike, paths_of
+from silvapoint.tools.inputs import Overwrite
 
 if TYPE_CHECKING:
     from silvapoint.simulation.trees import TreeTruth

@@ -14,27 +14,23 @@ from silvapoint.evaluation.comparison import recode
 from silvapoint.evaluation.groups import groups_of
 from silvapoint.io import read_cloud
 from silvapoint.io.files import errors_prefixed_with
+from silvapoint.io.inputs import Clouds, PathLike, cloud_files, given_paths
 from silvapoint.io.units import in_metres
 from silvapoint.jobs.device import choose_device
 from silvapoint.jobs.ownership import Existing, require_overwrite
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.reports.files import model_and_report, paths_of
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.evaluate_tool import class_codes, unused_codes
 from silvapoint.tools.inputs import (
-    Clouds,
     Device,
     LeafCodes,
     ModelOutput,
     Overwrite,
-    PathLike,
     Report,
     Seed,
     Units,
     WoodCodes,
-    cloud_files,
-    given_paths,
-    model_and_report,
-    paths_of,
 )
 from silvapoint.woodleaf.training.presets import PRESETS
 from silvapoint_models.architectures import NAMES, PRETRAINABLE, VOXEL_UNET

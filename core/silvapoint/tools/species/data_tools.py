@@ -10,11 +10,12 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io import check_writable, read_cloud
 from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.formats import write_pieces
+from silvapoint.io.inputs import PathLike
 from silvapoint.jobs import provenance
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.species.models.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import Overwrite, PathLike, Seed
+from silvapoint.tools.inputs import Overwrite, Seed
 from silvapoint.tools.species import parameters as p
 from silvapoint.tools.species.results import Outcome, warn_of_skipped
 

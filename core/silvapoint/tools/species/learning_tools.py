@@ -6,21 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
+from silvapoint.io.inputs import PathLike
 from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.reports.files import model_and_report, paths_of
 from silvapoint.reports.tables import Table
 from silvapoint.species.models.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import (
-    Device,
-    ModelOutput,
-    Overwrite,
-    PathLike,
-    Report,
-    Seed,
-    model_and_report,
-    paths_of,
-)
+from silvapoint.tools.inputs import Device, ModelOutput, Overwrite, Report, Seed
 from silvapoint.tools.species import parameters as p
 from silvapoint.tools.species.results import Outcome, tell, warn_of_skipped
 

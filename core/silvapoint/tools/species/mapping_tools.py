@@ -7,19 +7,14 @@ import numpy as np
 
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
+from silvapoint.io.inputs import PathLike
 from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
+from silvapoint.reports.files import paths_of, report_files
 from silvapoint.reports.tables import Table
 from silvapoint.species.models.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
-from silvapoint.tools.inputs import (
-    Device,
-    Overwrite,
-    PathLike,
-    Scheduler,
-    paths_of,
-    report_files,
-)
+from silvapoint.tools.inputs import Device, Overwrite, Scheduler
 from silvapoint.tools.species import parameters as p
 from silvapoint.tools.species.results import Outcome, tell, warn_of_skipped
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any
 
+from silvapoint.io.inputs import PathLike
 from silvapoint.species.models.methods import METHODS
 from silvapoint.tools.declaration import Parameter
-from silvapoint.tools.inputs import PathLike
 
 if TYPE_CHECKING:
     from silvapoint.species.data.survey import Survey
