@@ -8,7 +8,7 @@ from silvapoint.fuel.logs import find_logs, wrap
 from silvapoint.labels import COARSE_DIAMETER, Component, Fuel
 from silvapoint.progress import Progress, silent
 from silvapoint.scans.thinning import Thinned, cells, clumps
-from silvapoint.trees.routes import find_routes
+from silvapoint.trees.paths import find_routes
 from silvapoint.trees.stems.detection import Stem
 from silvapoint.trees.stems.lookup import lookup_of
 from silvapoint.trees.stems.tracks import RADIUS

@@ -8,7 +8,7 @@ from scipy.io import netcdf_file
 
 from silvapoint.fuel.conversions import Conversions
 from silvapoint.fuel.fire_models import write_fds, write_quicfire
-from silvapoint.fuel.legends import parts_of, ramp_of
+from silvapoint.fuel.legends import colour_ramp, name_and_unit
 from silvapoint.fuel.loads import FOLIAGE, Loads
 from silvapoint.fuel.metrics import Metrics, leaf_area
 from silvapoint.io.crs import map_crs
@@ -27,14 +27,16 @@ def _write_rasters(
     crs: str | None,
 ) -> None:
     """They lie in the cloud's own coordinates, each with the style that QGIS applies."""
-    lattice = loads.lattice
-    rows = lattice.shape[1]
-    west, south = lattice.corner + origin[:2]
-    in_metres = np.array([lattice.cell, 0, west, 0, -lattice.cell, south + rows * lattice.cell])
+    grid = loads.grid
+    rows = grid.shape[1]
+    west, south = grid.corner + origin[:2]
+    in_metres = np.array(
+        [grid.cell_size, 0, west, 0, -grid.cell_size, south + rows * grid.cell_size]
+    )
     system, transform = map_crs(crs), rasterio.Affine(*in_metres / scale[0])
     folder.mkdir()
     for metric, values in metrics.maps.items():
-        name, unit = parts_of(metric)
+        name, unit = name_and_unit(metric)
         north_up = values[::-1].astype(np.float32)
         with writing_geotiff(
             folder / f"{name}.tif", values.shape, "float32", system, transform, nodata=np.nan
@@ -42,17 +44,17 @@ def _write_rasters(
             file.write(north_up, 1)
             file.update_tags(MADE_BY=provenance.as_text())
             file.descriptions, file.units = [metric], [unit]
-        style = render_page("silvapoint.fuel", "raster.qml", stops=ramp_of(metric, values))
+        style = render_page("silvapoint.fuel", "raster.qml", stops=colour_ramp(metric, values))
         (folder / f"{name}.qml").write_text(style, encoding="utf-8")
 
 
 def _write_voxels(path: Path, loads: Loads, conversions: Conversions, origin: np.ndarray) -> None:
-    lattice = loads.lattice
-    west, south = lattice.corner + origin[:2]
+    grid = loads.grid
+    west, south = grid.corner + origin[:2]
     axes = {
-        "height": lattice.heights,
-        "y": south + (np.arange(lattice.shape[1]) + 0.5) * lattice.cell,
-        "x": west + (np.arange(lattice.shape[2]) + 0.5) * lattice.cell,
+        "height": grid.heights,
+        "y": south + (np.arange(grid.shape[1]) + 0.5) * grid.cell_size,
+        "x": west + (np.arange(grid.shape[2]) + 0.5) * grid.cell_size,
     }
     with netcdf_file(path, "w", version=2) as file:
 
@@ -66,15 +68,15 @@ def _write_voxels(path: Path, loads: Loads, conversions: Conversions, origin: np
         for name, values in axes.items():
             file.createDimension(name, len(values))
             add(name, values, "m", (name,))
-        add("terrain", lattice.terrain + origin[2], "m", ("y", "x"))
+        add("terrain", grid.terrain + origin[2], "m", ("y", "x"))
         add("observed", loads.observed.astype(np.int8), "1")
         add(
             "leaf_area_density",
-            leaf_area(loads, conversions, FOLIAGE) / lattice.voxel_volume,
+            leaf_area(loads, conversions, FOLIAGE) / grid.voxel_volume,
             "m2 m-3",
         )
         for name, mass in loads.mass.items():
-            add(name, mass / lattice.voxel_volume, "kg m-3")
+            add(name, mass / grid.voxel_volume, "kg m-3")
 
 
 def write_fuel(

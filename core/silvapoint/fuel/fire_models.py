@@ -26,9 +26,9 @@ def write_quicfire(
     folder: Path, loads: Loads, depth: np.ndarray, conversions: Conversions, origin: np.ndarray
 ) -> None:
     """``depth`` (rows, columns) is that of the surface fuel, NaN where it was not observed."""
-    lattice, density = loads.lattice, mixed(loads, FINE_FUEL)
+    grid, density = loads.grid, mixed(loads, FINE_FUEL)
     usual = np.nanmean(depth[depth > 0]) if (depth > 0).any() else 0
-    bed = np.clip(np.nan_to_num(depth, nan=usual), conversions.litter_depth, lattice.layer)
+    bed = np.clip(np.nan_to_num(depth, nan=usual), conversions.litter_depth, grid.layer_height)
     depths = np.zeros_like(density)
     depths[0] = bed * (density[0] > 0)
     grids = {
@@ -38,14 +38,14 @@ def write_quicfire(
         "treesss": _weighted(
             loads, {n: 2 / conversions.surface_to_volume(n) for n in FINE_FUEL}, density
         ),
-        "topo": lattice.terrain + origin[2],
+        "topo": grid.terrain + origin[2],
     }
     folder.mkdir()
-    for name, grid in grids.items():
+    for name, values in grids.items():
         with FortranFile(folder / f"{name}.dat", "w", "<u4") as file:
-            file.write_record(grid.astype("<f4"))
-    corner = lattice.corner + origin[:2]
-    notes = render_page("silvapoint.fuel", "quicfire.txt", lattice=lattice, corner=corner)
+            file.write_record(values.astype("<f4"))
+    corner = grid.corner + origin[:2]
+    notes = render_page("silvapoint.fuel", "quicfire.txt", grid=grid, corner=corner)
     (folder / "grid.txt").write_text(notes + "\n", encoding="utf-8")
 
 
@@ -68,10 +68,10 @@ def write_bdf(path: Path, index: np.ndarray, density: np.ndarray, sides: np.ndar
 
 def write_fds(folder: Path, loads: Loads, conversions: Conversions, origin: np.ndarray) -> None:
     """FDS has level layers, so each column is raised by its terrain to the nearest one."""
-    lattice, written = loads.lattice, {}
-    floor = lattice.terrain[lattice.inside].min()
-    raised = np.round((lattice.terrain - floor) / lattice.layer).astype(int)
-    sides = np.array([lattice.cell, lattice.cell, lattice.layer])
+    grid, written = loads.grid, {}
+    floor = grid.terrain[grid.inside].min()
+    raised = np.round((grid.terrain - floor) / grid.layer_height).astype(int)
+    sides = np.array([grid.cell_size, grid.cell_size, grid.layer_height])
     folder.mkdir()
     for name, mass in loads.mass.items():
         layer, row, column = np.nonzero(mass)
@@ -80,18 +80,18 @@ def write_fds(folder: Path, loads: Loads, conversions: Conversions, origin: np.n
             write_bdf(
                 folder / f"{name}.bdf",
                 index,
-                mass[layer, row, column] / lattice.voxel_volume,
+                mass[layer, row, column] / grid.voxel_volume,
                 sides,
             )
             written[name] = (conversions.moisture(name), conversions.surface_to_volume(name))
-    cells = np.array([*lattice.shape[:0:-1], lattice.layers + raised[lattice.inside].max()])
+    cells = np.array([*grid.shape[:0:-1], grid.layers + raised[grid.inside].max()])
     snippet = render_page(
         "silvapoint.fuel",
         "fuels.fds",
         fuels=written,
         cells=cells,
         extent=cells * sides,
-        zero=origin + np.append(lattice.corner, floor),
+        zero=origin + np.append(grid.corner, floor),
         density=conversions.wood_density,
     )
     (folder / "fuels.fds").write_text(snippet + "\n", encoding="utf-8")

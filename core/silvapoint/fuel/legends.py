@@ -15,20 +15,20 @@ _FIRE = ("#ffffb2", "#fecc5c", "#fd8d3c", "#e31a1c", "#67000d")
 _EARTH = ("#2c7bb6", "#abd9e9", "#ffffbf", "#d8a05c", "#7f4a1c")
 
 
-def parts_of(metric: str) -> tuple[str, str]:
+def name_and_unit(metric: str) -> tuple[str, str]:
     """A metric's name without its unit, and the unit."""
     suffix = next((own for own in _UNITS if metric.endswith(own)), "")
     return metric.removesuffix(suffix), _UNITS.get(suffix, "")
 
 
 def title_of(metric: str) -> str:
-    name, unit = parts_of(metric)
+    name, unit = name_and_unit(metric)
     return name.replace("_", " ").replace("load", "load of").capitalize() + f" ({unit})" * bool(
         unit
     )
 
 
-def ramp_of(metric: str, values: np.ndarray) -> list[tuple[float, str]]:
+def colour_ramp(metric: str, values: np.ndarray) -> list[tuple[float, str]]:
     """Values and their colours, from the lowest to nearly the highest of a map."""
     known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     low = float(known.min()) if metric == "terrain_m" else 0.0

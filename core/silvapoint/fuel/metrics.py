@@ -38,10 +38,10 @@ class Metrics:
 
 def mixed(loads: Loads, shares: Mapping[str, float]) -> np.ndarray:
     """The bulk density in kg/m³ of these ``shares`` of the kinds of fuel."""
-    total = np.zeros(loads.lattice.shape, np.float32)
+    total = np.zeros(loads.grid.shape, np.float32)
     for name, share in shares.items():
         total += share * loads.mass[name]
-    return total / loads.lattice.voxel_volume
+    return total / loads.grid.voxel_volume
 
 
 def leaf_area(loads: Loads, conversions: Conversions, kinds: tuple[Fuel, ...]) -> np.ndarray:
@@ -71,26 +71,26 @@ def _height_below(share: float, height: np.ndarray, weight: np.ndarray) -> float
 
 def _tops(loads: Loads, rows: np.ndarray, height: np.ndarray) -> np.ndarray:
     """The height of the highest of ``rows`` in each column, or 0."""
-    tops = np.zeros(loads.lattice.inside.size, np.float32)
+    tops = np.zeros(loads.grid.inside.size, np.float32)
     np.maximum.at(tops, loads.voxel[rows] % len(tops), height[rows].astype(np.float32))
-    return tops.reshape(loads.lattice.inside.shape)
+    return tops.reshape(loads.grid.inside.shape)
 
 
 def _depths(loads: Loads, rows: np.ndarray, height: np.ndarray) -> np.ndarray:
     """Twice the mean height of ``rows`` in each column, which is the depth of an even fuel bed."""
-    inside, weight = loads.lattice.inside, loads.weight[rows]
+    inside, weight = loads.grid.inside, loads.weight[rows]
     column = loads.voxel[rows] % inside.size
     moment, total = (
         np.bincount(column, own, inside.size)
         for own in (weight * np.maximum(height[rows], 0), weight)
     )
-    return (2 * moment / (total + TRACE * loads.lattice.cell**2)).reshape(inside.shape)
+    return (2 * moment / (total + TRACE * loads.grid.cell_size**2)).reshape(inside.shape)
 
 
 def _around(loads: Loads, density: np.ndarray) -> np.ndarray:
-    lattice = loads.lattice
-    side = 2 * int(NEIGHBOURHOOD / lattice.cell / 2) + 1
-    within = uniform_filter(lattice.inside.astype(np.float32), side, mode="constant")
+    grid = loads.grid
+    side = 2 * int(NEIGHBOURHOOD / grid.cell_size / 2) + 1
+    within = uniform_filter(grid.inside.astype(np.float32), side, mode="constant")
     return uniform_filter(density, (1, side, side), mode="constant") / np.maximum(within, 1e-3)
 
 
@@ -104,7 +104,7 @@ def class_table(loads: Loads) -> dict[str, np.ndarray]:
     return {
         "fuel": np.array(list(loads.mass)),
         "mass_kg": mass,
-        "load_kg_m2": mass / loads.lattice.area,
+        "load_kg_m2": mass / loads.grid.area,
         "filled_kg": np.array(filled),
         "in_quicfire_kg": mass * [FINE_FUEL.get(name, 0) for name in loads.mass],
     }
@@ -113,25 +113,25 @@ def class_table(loads: Loads) -> dict[str, np.ndarray]:
 def measure_fuel(
     scan: Thinned, fuel: np.ndarray, loads: Loads, conversions: Conversions
 ) -> Metrics:
-    lattice, height = loads.lattice, scan.height
+    grid, height = loads.grid, scan.height
     assert height is not None
-    inside, footprint = lattice.inside, lattice.cell**2
+    inside, footprint = grid.inside, grid.cell_size**2
     canopy, surface = (
         np.flatnonzero(np.isin(fuel, own) & (loads.voxel >= 0)) for own in (_CANOPY, _SURFACE)
     )
     available, leaves = mixed(loads, CANOPY_FUEL), leaf_area(loads, conversions, FOLIAGE)
     crowns = leaf_area(loads, conversions, (Fuel.CANOPY_FOLIAGE,)).sum(axis=0) / footprint
     profile = {
-        "height_m": lattice.heights,
-        "leaf_area_density_m2_m3": leaves[:, inside].mean(axis=1) / lattice.voxel_volume,
+        "height_m": grid.heights,
+        "leaf_area_density_m2_m3": leaves[:, inside].mean(axis=1) / grid.voxel_volume,
         "canopy_bulk_density_kg_m3": available[:, inside].mean(axis=1),
         "observed_share": loads.observed[:, inside].mean(axis=1),
     }
     canopy_height = _height_below(0.99, height[canopy], loads.weight[canopy])
-    rungs = (lattice.heights > LADDER[0]) & (lattice.heights < LADDER[1])
+    rungs = (grid.heights > LADDER[0]) & (grid.heights < LADDER[1])
     fine = np.minimum(_around(loads, mixed(loads, FINE_FUEL))[rungs] / CARRIES_FIRE, 1)
     shade = sum(loads.area[kind].sum(axis=0) for kind in _CANOPY) / footprint
-    base, bulk = base_and_bulk(_around(loads, available), lattice.layer)
+    base, bulk = base_and_bulk(_around(loads, available), grid.layer_height)
     upper = {
         "canopy_height_m": _tops(loads, canopy, height),
         "canopy_cover": 1 - np.exp(-shade),
@@ -147,7 +147,7 @@ def measure_fuel(
     seen, floor_seen = loads.observed.any(axis=0), loads.observed[0]
     loaded = {f"load_{name}_kg_m2": own.sum(axis=0) / footprint for name, own in loads.mass.items()}
     maps = {
-        "terrain_m": np.where(inside, lattice.terrain + scan.origin[2], np.nan),
+        "terrain_m": np.where(inside, grid.terrain + scan.origin[2], np.nan),
         "observed_share": np.where(inside, loads.observed.mean(axis=0), np.nan),
     }
     for name, own in (upper | lower | loaded).items():
@@ -158,13 +158,11 @@ def measure_fuel(
         maps[name] = np.where(known, own, np.nan)
 
     plot_base, plot_bulk = base_and_bulk(
-        profile["canopy_bulk_density_kg_m3"][:, None], lattice.layer
+        profile["canopy_bulk_density_kg_m3"][:, None], grid.layer_height
     )
     plot = {
-        "area_m2": lattice.area,
-        "observed_share": float(
-            profile["observed_share"][lattice.heights < canopy_height + 1].mean()
-        ),
+        "area_m2": grid.area,
+        "observed_share": float(profile["observed_share"][grid.heights < canopy_height + 1].mean()),
         "terrain_m": float(maps["terrain_m"][inside].mean()),
         "canopy_height_m": canopy_height,
         "canopy_base_height_m": float(plot_base[0]),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from silvapoint.fuel.lattice import Lattice
+from silvapoint.fuel.grid import VoxelGrid
 from silvapoint_models.parallel import kernel, over_rows
 
 ANGLE = np.radians(1.5)
@@ -73,7 +73,7 @@ def _add_flux(
 
 
 @dataclass
-class Returns:
+class ReturnHistogram:
     """The returns of each of the ``scanners`` (P, 3), counted by direction and range."""
 
     scanners: np.ndarray
@@ -93,17 +93,17 @@ class Returns:
             counts[keys[rows] - scanner * BINS] += own[rows]
         return counts.reshape(BEARINGS, ELEVATIONS, RANGES)
 
-    def flux(self, lattice: Lattice) -> np.ndarray | None:
+    def flux(self, grid: VoxelGrid) -> np.ndarray | None:
         """Beams per square metre in each voxel, or None unless the scans are whole and upright."""
-        sides = (lattice.cell, lattice.cell, lattice.layer)
+        sides = (grid.cell_size, grid.cell_size, grid.layer_height)
         steps = [int(np.ceil(side / SAMPLE_SPACING)) for side in sides]
         places = [(np.arange(n) + 0.5) * side / n for n, side in zip(steps, sides, strict=True)]
         spots = np.stack(np.meshgrid(*places), axis=-1).reshape(-1, 3)
-        north, east = np.indices(lattice.inside.shape).reshape(2, -1) * lattice.cell
+        north, east = np.indices(grid.inside.shape).reshape(2, -1) * grid.cell_size
         feet = np.column_stack(
-            [east + lattice.corner[0], north + lattice.corner[1], lattice.terrain.ravel()]
+            [east + grid.corner[0], north + grid.corner[1], grid.terrain.ravel()]
         )
-        flux = np.zeros((lattice.layers, len(feet)), np.float32)
+        flux = np.zeros((grid.layers, len(feet)), np.float32)
         surplus = total = 0.0
         for number, scanner in enumerate(self.scanners):
             stopped = self._of(number).cumsum(axis=2)
@@ -114,6 +114,6 @@ class Returns:
             total += returned.sum()
             sent = np.maximum(returned, np.float32(beams))
             sent[:, : TO_GROUND.start] = returned[:, : TO_GROUND.start]  # the tripod is in the way
-            arguments = (feet - scanner, spots, lattice.layer, sent, stopped, flux)
+            arguments = (feet - scanner, spots, grid.layer_height, sent, stopped, flux)
             over_rows(_add_flux, len(feet), *arguments, chunk=64)
-        return flux.reshape(lattice.shape) if surplus < MOST_SURPLUS * total else None
+        return flux.reshape(grid.shape) if surplus < MOST_SURPLUS * total else None

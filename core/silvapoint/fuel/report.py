@@ -3,13 +3,13 @@
 import numpy as np
 from PIL import Image, ImageColor
 
-from silvapoint.fuel.legends import ramp_of, title_of
+from silvapoint.fuel.legends import colour_ramp, title_of
 from silvapoint.fuel.metrics import Metrics
 from silvapoint.labels import FUEL_COLOURS, Fuel
 from silvapoint.reports.pages import render_page
 from silvapoint.reports.tables import Table
 from silvapoint.scans.thinning import Thinned
-from silvapoint.trees.pictures import blank, dots, embedded_image
+from silvapoint.trees.pictures import blank_canvas, draw_pixels, embedded_image
 
 SLAB = 3.0  # metres: the thickness of a cross-section
 _BACK_TO_FRONT = (4, 5, 1, 3, 6, 8, 2, 7)
@@ -37,11 +37,11 @@ def side_view(
     flat = xyz[:, axes] - xyz[:, axes].min(axis=0)
     extent = np.maximum(flat.max(axis=0), 0.1)
     zoom = (most / extent).min()
-    canvas = blank(*extent * zoom)
+    canvas = blank_canvas(*extent * zoom)
     for kind in map(Fuel, _BACK_TO_FRONT):
         own = flat[fuel == kind] * zoom
         for nudge in ([0, 0], [1, 0], [0, 1])[: 3 if len(xyz) < 40_000 else 1]:
-            dots(canvas, own + nudge, FUEL_COLOURS[kind])
+            draw_pixels(canvas, own + nudge, FUEL_COLOURS[kind])
     return Image.fromarray(canvas)
 
 
@@ -62,7 +62,7 @@ def _views(scan: Thinned, fuel: np.ndarray, inside: np.ndarray) -> dict[str, Ima
 
 
 def _map(metric: str, values: np.ndarray) -> tuple[str, list[tuple[float, str]]]:
-    ramp = ramp_of(metric, values)
+    ramp = colour_ramp(metric, values)
     stops, colours = [own for own, _ in ramp], np.array([ImageColor.getrgb(c) for _, c in ramp])
     pixels = np.stack([np.interp(values, stops, channel) for channel in colours.T], axis=-1)
     pixels[np.isnan(values)] = 215

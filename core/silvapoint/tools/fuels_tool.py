@@ -36,7 +36,7 @@ from silvapoint.tools.scans import (
 )
 
 if TYPE_CHECKING:
-    from silvapoint.fuel.lattice import Lattice
+    from silvapoint.fuel.grid import VoxelGrid
     from silvapoint.fuel.metrics import Metrics
     from silvapoint.fuel.scanners import Scanners
     from silvapoint.scans.scan_reading import Scan, ScanReader
@@ -98,9 +98,9 @@ def _conversions_used(conversions: Conversions) -> Table:
     return Table("Conversions and inputs", ["Parameter", "Value", "Source", "Meaning"], rows)
 
 
-def _flux(scan: Scan, given: Scanners | None, lattice: Lattice) -> np.ndarray | None:
+def _flux(scan: Scan, given: Scanners | None, grid: VoxelGrid) -> np.ndarray | None:
     """The beams per square metre in each voxel, if the scanner positions allow that."""
-    from silvapoint.fuel.rays import Returns
+    from silvapoint.fuel.rays import ReturnHistogram
     from silvapoint.fuel.scanners import Scanners, scans_of
 
     own = scan.source.sample.scanners
@@ -117,13 +117,13 @@ def _flux(scan: Scan, given: Scanners | None, lattice: Lattice) -> np.ndarray | 
             f"The nearest scanner position is {away:,.0f} m from the points. Give positions in the "
             "cloud's coordinates."
         )
-    returns = Returns(positions - scan.thinned.origin)
+    returns = ReturnHistogram(positions - scan.thinned.origin)
     for cloud, cell in scan.pieces():
         usable = cell >= 0
         returns.add(
             cloud.xyz[usable] * scan.scale - scan.thinned.origin, scans_of(cloud, scanners)[usable]
         )
-    flux = returns.flux(lattice)
+    flux = returns.flux(grid)
     if flux is None:
         messages.warn(
             "The scanner positions were not used, since the scans are tilted, cut away from their "
@@ -166,7 +166,7 @@ class _FuelSurvey:
         progress: Progress,
     ) -> PlotFuels:
         from silvapoint.fuel.classes import classify
-        from silvapoint.fuel.lattice import lattice_of, on_stem_feet
+        from silvapoint.fuel.grid import voxel_grid_of, with_heights_above_stem_bases
         from silvapoint.fuel.loads import find_loads
         from silvapoint.fuel.metrics import measure_fuel
         from silvapoint.trees.stems.detection import find_stems
@@ -174,16 +174,16 @@ class _FuelSurvey:
         progress(0.5, "Finding the stems")
         thinned, stems = scan.thinned, find_stems(scan.thinned)
         if thinned.height is None:
-            thinned = on_stem_feet(thinned, stems)
+            thinned = with_heights_above_stem_bases(thinned, stems)
             messages.warn(
                 "There is no ground, so heights count from the feet of the stems, and the surface "
                 "fuel is unobserved."
             )
-        lattice = lattice_of(thinned, self.cell_size, self.layer_height)
+        grid = voxel_grid_of(thinned, self.cell_size, self.layer_height)
         classes = classify(thinned, stems, portion(progress, 0.55, 0.75))
         progress(0.75, "Measuring the fuel")
-        flux = _flux(scan, given, lattice)
-        loads = find_loads(thinned, *scan.tally(), classes, lattice, flux, self.conversions)
+        flux = _flux(scan, given, grid)
+        loads = find_loads(thinned, *scan.tally(), classes, grid, flux, self.conversions)
         metrics = measure_fuel(thinned, classes.fuel, loads, self.conversions)
         if not self.conversions.litter_load:
             messages.warn(

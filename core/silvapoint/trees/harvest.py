@@ -65,7 +65,7 @@ class Errors:
     mae: float
     rmse: float
     bias: float
-    mae_share: float  # of the mean that was measured
+    relative_mae: float  # of the mean that was measured
 
 
 def read_measured(path: Path, limit_column: str) -> Columns:

@@ -9,8 +9,14 @@ from silvapoint.errors import SilvapointError
 from silvapoint.labels import Component
 from silvapoint.progress import Progress, silent
 from silvapoint.scans.thinning import Thinned, cells
+from silvapoint.trees.dimensions import (
+    Dimensions,
+    measure_tree,
+    outline_of,
+    plot_outline,
+    stem_profile,
+)
 from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
-from silvapoint.trees.measures import Measures, measure, outline_of, plot_outline, stem_profile
 from silvapoint.trees.qsm.cylinders import Cylinders, cylinders_of
 from silvapoint.trees.qsm.skeleton import trace_skeleton
 from silvapoint.trees.stems.detection import BREAST_HEIGHT
@@ -32,7 +38,7 @@ class Tree:
     outline: shapely.Geometry
     cut: bool  # by the edge of the plot
     model: Cylinders | None = None
-    measures: Measures | None = None
+    dimensions: Dimensions | None = None
     reason: str = ""
 
 
@@ -73,19 +79,21 @@ def _modelled(
     xyz, wood = scan.xyz[tree.rows], wood_of(scan, tree)
     outline, cut = outline_of(xyz), _is_cut(xyz, plot)
     position = np.append(xyz[:, :2].mean(axis=0), xyz[:, 2].min())
-    if not tree.stem or tree.routes is None or tree.knots is None:
+    if not tree.stem or tree.paths is None or tree.nodes is None:
         where = "; its stem may stand outside the plot" if cut else ""
         reason = f"No stem was found among its {len(wood):,} wood points{where}."
         return Tree(tree_id, tree.rows, position, outline, cut, reason=reason)
-    model = cylinders_of(trace_skeleton(tree.stem, wood, tree.routes, tree.knots), twig_radius)
+    model = cylinders_of(trace_skeleton(tree.stem, wood, tree.paths, tree.nodes), twig_radius)
     if not model.cover.any():
         reason = f"Its {len(wood):,} wood points are too sparse or blurred to measure any diameter."
         return Tree(tree_id, tree.rows, position, outline, cut, reason=reason)
     foliage = xyz[scan.component[tree.rows] == Component.LEAF]
-    measures = measure(model, float(xyz[:, 2].max()), foliage, outline.area, plot is not None)
+    dimensions = measure_tree(
+        model, float(xyz[:, 2].max()), foliage, outline.area, plot is not None
+    )
     breast = stem_profile(model, np.array([BREAST_HEIGHT]))[0, :2]
     position = np.append(np.where(np.isnan(breast), model.start[0, :2], breast), model.start[0, 2])
-    return Tree(tree_id, tree.rows, position, outline, cut, model, measures)
+    return Tree(tree_id, tree.rows, position, outline, cut, model, dimensions)
 
 
 def take_inventory(

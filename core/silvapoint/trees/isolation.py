@@ -6,7 +6,7 @@ import numpy as np
 
 from silvapoint.labels import Component
 from silvapoint.scans.thinning import Thinned, cells, clumps
-from silvapoint.trees.routes import Routes, find_routes
+from silvapoint.trees.paths import ShortestPaths, find_routes
 from silvapoint.trees.stems.detection import Stem, find_stems, lone_stem
 from silvapoint_models.geometry.grouping import groups_of, rows_by_key
 
@@ -21,8 +21,8 @@ class Isolated:
 
     rows: np.ndarray
     stem: Stem | None = None
-    routes: Routes | None = None
-    knots: np.ndarray | None = None  # its own, among those of the routes
+    paths: ShortestPaths | None = None
+    nodes: np.ndarray | None = None  # its own, among those of the routes
 
 
 def _stemless_crowns(scan: Thinned, rows: np.ndarray) -> list[Isolated]:
@@ -78,7 +78,7 @@ def as_given(scan: Thinned, rows: np.ndarray) -> Isolated:
     stems = find_stems(own)[:1] or lone_stem(own)
     if not stems or not (trees := _round(own, stems)[0]):
         return Isolated(rows)
-    return Isolated(rows, stems[0], trees[0].routes, trees[0].knots)
+    return Isolated(rows, stems[0], trees[0].paths, trees[0].nodes)
 
 
 def wood_of(scan: Thinned, tree: Isolated) -> np.ndarray:

@@ -9,8 +9,8 @@ from PIL import Image, ImageColor, ImageDraw
 from silvapoint.labels import COMPONENT_COLOURS, Component
 from silvapoint.reports.pages import embedded_png
 from silvapoint.scans.thinning import Thinned, without_strays
+from silvapoint.trees.dimensions import stem_profile
 from silvapoint.trees.inventory import Inventory, Tree
-from silvapoint.trees.measures import stem_profile
 from silvapoint.trees.qsm.cylinders import Cylinders
 from silvapoint.trees.stems.detection import BREAST_HEIGHT
 
@@ -29,7 +29,7 @@ def tree_colours(tree_id: np.ndarray) -> np.ndarray:
     return colours
 
 
-def dots(canvas: np.ndarray, pixels: np.ndarray, colour: np.ndarray | str) -> None:
+def draw_pixels(canvas: np.ndarray, pixels: np.ndarray, colour: np.ndarray | str) -> None:
     """Set the ``pixels`` (N, 2), across and up, of ``canvas`` (H, W, 3). The last stays on top."""
     across, up = pixels.astype(np.int64).T
     inside = (across >= 0) & (across < canvas.shape[1]) & (up >= 0) & (up < len(canvas))
@@ -43,14 +43,14 @@ def embedded_image(image: Image.Image) -> str:
     return embedded_png(buffer.getvalue())
 
 
-def blank(width: float, height: float) -> np.ndarray:
+def blank_canvas(width: float, height: float) -> np.ndarray:
     return np.full((int(height) + 1, int(width) + 1, 3), 255, np.uint8)
 
 
 def _breast_section(model: Cylinders, xyz: np.ndarray) -> Image.Image:
     """The points within 10 cm of breast height, seen along the stem, and the circle of its DBH."""
     below, at, above = stem_profile(model, BREAST_HEIGHT + np.array([-0.3, 0, 0.3]))
-    canvas = blank(INSET - 1, INSET - 1)
+    canvas = blank_canvas(INSET - 1, INSET - 1)
     if np.isnan(above[0]):
         return Image.fromarray(canvas)
     axis = (above - below)[:3] / np.linalg.norm((above - below)[:3])
@@ -62,7 +62,7 @@ def _breast_section(model: Cylinders, xyz: np.ndarray) -> Image.Image:
         [INSET * share for share in (0.2, 0.2, 0.8, 0.8)], outline=INFERRED
     )
     canvas = np.array(image)
-    dots(canvas, INSET * (0.5 + 0.6 * flat / at[3]), COMPONENT_COLOURS[Component.WOOD])
+    draw_pixels(canvas, INSET * (0.5 + 0.6 * flat / at[3]), COMPONENT_COLOURS[Component.WOOD])
     return Image.fromarray(canvas)
 
 
@@ -73,9 +73,9 @@ def portrait(scan: Thinned, tree: Tree, height: int = 520) -> Image.Image:
     low = np.minimum(xyz.min(axis=0), tree.position)[axes] - 0.05
     extent = xyz.max(axis=0)[axes] - low + 0.05
     zoom = height / max(extent[1], extent[0] / 1.5)
-    canvas = blank(extent[0] * zoom + INSET, height - 1)
+    canvas = blank_canvas(extent[0] * zoom + INSET, height - 1)
     for kind, colour in _PALE.items():
-        dots(canvas, (xyz[component == kind][:, axes] - low) * zoom, colour)
+        draw_pixels(canvas, (xyz[component == kind][:, axes] - low) * zoom, colour)
     image = Image.fromarray(canvas)
     if model := tree.model:
         ends = np.stack([model.start, model.end], axis=1)[..., axes]
@@ -90,21 +90,21 @@ def portrait(scan: Thinned, tree: Tree, height: int = 520) -> Image.Image:
     return image
 
 
-def plan(inventory: Inventory, side: int = 900) -> Image.Image:
+def plan_view(inventory: Inventory, side: int = 900) -> Image.Image:
     """The plot from above in the trees' colours, with each stem's number."""
     xyz, tree_id = inventory.scan.xyz, inventory.tree_ids()
     rows = np.flatnonzero(without_strays(xyz))[:: 1 + len(xyz) // 1_500_000]
     rows = rows[np.argsort(xyz[rows, 2] + 1000 * (tree_id[rows] > 0), kind="stable")]
     corner, extent = xyz[rows, :2].min(axis=0), np.ptp(xyz[rows, :2], axis=0)
     zoom = side / max(extent.max(), 1)
-    canvas = blank(*extent * zoom)
-    dots(canvas, (xyz[rows, :2] - corner) * zoom, tree_colours(tree_id[rows]))
+    canvas = blank_canvas(*extent * zoom)
+    draw_pixels(canvas, (xyz[rows, :2] - corner) * zoom, tree_colours(tree_id[rows]))
     image = Image.fromarray(canvas)
     pen = ImageDraw.Draw(image)
     for tree in inventory.trees:
         x, y = (tree.position[:2] - corner) * [zoom, -zoom] + [0, image.height]
-        if tree.measures:
-            pen.circle((x, y), max(np.nan_to_num(tree.measures.dbh_m) * zoom / 2, 2), "black")
+        if tree.dimensions:
+            pen.circle((x, y), max(np.nan_to_num(tree.dimensions.dbh_m) * zoom / 2, 2), "black")
         label = str(tree.tree_id)
         pen.text((x + 7, y - 17), label, "black", stroke_width=2, stroke_fill="white", font_size=15)
     return image

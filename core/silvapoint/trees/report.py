@@ -65,7 +65,7 @@ def errors_shown(trees: Columns) -> list[Table]:
             name,
             str(own.trees),
             *(f"{e:.4f}" for e in (own.mae, own.rmse, own.bias)),
-            f"{own.mae_share:.1%}",
+            f"{own.relative_mae:.1%}",
         ]
         for name, own in errors_of(trees).items()
     ]
@@ -78,7 +78,7 @@ def render_report(name: str, inventory: Inventory, trees: Columns, plot: dict[st
         "silvapoint.trees",
         name=name,
         tables=[plot_shown(plot), *errors_shown(trees), trees_shown(trees)],
-        plan=inventory.outline and pictures.embedded_image(pictures.plan(inventory)),
+        plan=inventory.outline and pictures.embedded_image(pictures.plan_view(inventory)),
         portraits=[
             (tree, pictures.embedded_image(pictures.portrait(inventory.scan, tree)))
             for tree in inventory.trees

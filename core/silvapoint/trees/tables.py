@@ -4,8 +4,8 @@ from dataclasses import fields
 
 import numpy as np
 
+from silvapoint.trees.dimensions import Dimensions, taper, volume_over
 from silvapoint.trees.inventory import Inventory
-from silvapoint.trees.measures import Measures, taper, volume_over
 from silvapoint.trees.qsm.cylinders import Cylinders
 
 Columns = dict[str, np.ndarray]
@@ -26,8 +26,10 @@ def tree_table(
         "status": np.array(["ok" if tree.model else "failed" for tree in trees]),
         **dict(zip("xyz", position.T, strict=True)),
     }
-    for field in fields(Measures):
-        table[field.name] = np.array([getattr(tree.measures, field.name, np.nan) for tree in trees])
+    for field in fields(Dimensions):
+        table[field.name] = np.array(
+            [getattr(tree.dimensions, field.name, np.nan) for tree in trees]
+        )
     for limit in sorted({0.07, 0.1, diameter_limit}):
         volumes = [volume_over(tree.model, limit) if tree.model else np.nan for tree in trees]
         table[limit_column(limit)] = np.array(volumes)

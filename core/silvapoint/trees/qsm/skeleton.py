@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from silvapoint.trees.routes import Routes
+from silvapoint.trees.paths import ShortestPaths
 from silvapoint.trees.stems.detection import Stem
 from silvapoint.trees.stems.lookup import Lookup, dot, length_of, lookup_of, take, unit
 from silvapoint.trees.stems.sections import Section, fit, guess, is_sound, skin, stride
@@ -184,7 +184,9 @@ def _grow(
     return track, np.array(parents)
 
 
-def trace_skeleton(stem: Stem, wood: np.ndarray, routes: Routes, own: np.ndarray) -> Skeleton:
+def trace_skeleton(
+    stem: Stem, wood: np.ndarray, routes: ShortestPaths, own: np.ndarray
+) -> Skeleton:
     """The skeleton of a tree, from its ``wood`` (N, 3) and its ``own`` ascending knots."""
     points, knots = lookup_of(wood), lookup_of(routes.xyz[own])
     claim(points, stem.track, 0, 0.0)

@@ -23,7 +23,7 @@ UNDERSTOREY = 0.3  # metres; what is lower, and on no stem, grows from the groun
 
 
 @dataclass(frozen=True)
-class Routes:
+class ShortestPaths:
     """K knots of wood or foliage, each with its way to a stem."""
 
     xyz: np.ndarray  # (K, 3)
@@ -125,7 +125,7 @@ def _on_stems(
     return number, np.where(owner < 0, -1, owner - firsts[number]), climb
 
 
-def find_routes(scan: Thinned, stems: list[Stem], canopy: float = np.inf) -> Routes:
+def find_routes(scan: Thinned, stems: list[Stem], canopy: float = np.inf) -> ShortestPaths:
     """The cheapest way from each knot to one of ``stems``, or to the ground for understorey.
 
     Whatever is higher than ``canopy`` metres counts as on one more stem, after the last.
@@ -147,4 +147,4 @@ def find_routes(scan: Thinned, stems: list[Stem], canopy: float = np.inf) -> Rou
     # In a stand, crowns reach in from trees whose stems were not scanned.
     reach = np.array([np.inf if alone else 2.5 + 25 * own.diameter for own in stems] + [np.inf])
     _spread(stem, previous, np.argsort(cost, kind="stable"), xyz, reach)
-    return Routes(xyz, is_wood, stem, previous, section, cost, knot)
+    return ShortestPaths(xyz, is_wood, stem, previous, section, cost, knot)

@@ -20,7 +20,7 @@ STAND_ERROR = 0.1  # neighbours hide a tree, and take parts of its crown
 
 
 @dataclass(frozen=True)
-class Measures:
+class Dimensions:
     """Metres, and cubic metres of wood with its bark."""
 
     height_m: float
@@ -81,9 +81,9 @@ def _crown_base(model: Cylinders, foliage: np.ndarray) -> float:
     return float(crown[layer >= full[gaps[-1] + 1 if len(gaps) else 0], 2].min())
 
 
-def measure(
+def measure_tree(
     model: Cylinders, top: float, foliage: np.ndarray, crown_area: float, in_stand: bool
-) -> Measures:
+) -> Dimensions:
     """``top`` is the elevation of the highest point, and ``foliage`` (N, 3) the tree's leaves."""
     volume, stem, foot = model.volume, model.order == 0, model.start[0, 2]
     seen, hidden = volume @ model.seen, volume * (1 - model.seen)
@@ -93,7 +93,7 @@ def measure(
         HIDDEN_STEM_ERROR * hidden[stem].sum(),
         HIDDEN_BRANCH_ERROR * hidden[~stem].sum(),
     ]
-    return Measures(
+    return Dimensions(
         height_m=top - foot,
         dbh_m=float(stem_profile(model, np.array([BREAST_HEIGHT]))[0, 3]),
         crown_base_m=_crown_base(model, foliage) - foot,
