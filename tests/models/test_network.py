@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from silvapoint import SilvapointError
-from silvapoint.woodleaf.model_file import Model, load_model, new_model, save_model
+from silvapoint.woodleaf.model_file import WoodLeafModel, load_model, new_model, save_model
 from silvapoint.woodleaf.prediction import logits_with_numpy, logits_with_torch
 from silvapoint.woodleaf.training.crops import Source, draw_batch, draw_crop
 from silvapoint.woodleaf.training.examples import Example, simulated_example
@@ -102,7 +102,9 @@ def test_training_learns_and_repeats_from_its_seed(tree):
     first, second = (list(train(start, sources, schedule)) for _ in range(2))
     assert [step.loss for step in first] == [step.loss for step in second]
     voxels, voxel = voxelise(tree.xyz)
-    logits = logits_with_numpy(Model(SMALL, first[-1].weights(), {}), build_pyramid(voxels, 4))
+    logits = logits_with_numpy(
+        WoodLeafModel(SMALL, first[-1].weights(), {}), build_pyramid(voxels, 4)
+    )
     majority = max(example.wood.mean(), 1 - example.wood.mean())
     assert ((logits[voxel] > 0) == example.wood).mean() > majority + 0.05
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from silvapoint.evaluation.comparison import Breakdown, Evaluation, headline
 from silvapoint.evaluation.metrics import Scores
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 
 _HEADINGS = {
     "overall_accuracy": "Accuracy",
@@ -30,13 +30,13 @@ def _cells(figures: Mapping[str, float | None]) -> list[str]:
     ]
 
 
-def _score_table(title: str, first: str, scores: Mapping[str, Scores]) -> Table:
+def _score_table(title: str, first: str, scores: Mapping[str, Scores]) -> TextTable:
     figures = headline(next(iter(scores.values())))
     rows = [[name, f"{own.points:,}", *_cells(headline(own))] for name, own in scores.items()]
-    return Table(title, [first, "Points", *_headings(figures)], rows)
+    return TextTable(title, [first, "Points", *_headings(figures)], rows)
 
 
-def _breakdown_table(kind: str, breakdown: Breakdown) -> Table:
+def _breakdown_table(kind: str, breakdown: Breakdown) -> TextTable:
     table = _score_table(f"Per {kind} (%)", kind.capitalize(), breakdown.scores)
     if len(breakdown.scores) > 1:
         for label, statistic in (("Mean", "mean"), ("Standard deviation", "deviation")):
@@ -45,19 +45,19 @@ def _breakdown_table(kind: str, breakdown: Breakdown) -> Table:
     return table
 
 
-def tables_of(evaluation: Evaluation) -> list[Table]:
+def tables_of(evaluation: Evaluation) -> list[TextTable]:
     overall = evaluation.overall
     per_class = {name: asdict(own) for name, own in overall.classes.items()}
     points = {name: figures.pop("points") for name, figures in per_class.items()}
     return [
         _breakdown_table("file", evaluation.files),
         *(_breakdown_table(kind, own) for kind, own in evaluation.groups.items()),
-        Table(
+        TextTable(
             "Per class, all points (%)",
             ["Class", "Points", *_headings(per_class[evaluation.classes[0]])],
             [[name, f"{points[name]:,}", *_cells(figures)] for name, figures in per_class.items()],
         ),
-        Table(
+        TextTable(
             "Confusion matrix (points)",
             ["Truth", *(f"Called {name}" for name in evaluation.classes), "Called other"],
             [

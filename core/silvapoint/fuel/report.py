@@ -7,7 +7,7 @@ from silvapoint.fuel.legends import colour_ramp, title_of
 from silvapoint.fuel.metrics import Metrics
 from silvapoint.labels import FUEL_COLOURS, Fuel
 from silvapoint.reports.pages import render_page
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 from silvapoint.scans.thinning import Thinned
 from silvapoint.trees.pictures import blank_canvas, draw_pixels, embedded_image
 
@@ -19,7 +19,7 @@ def _number(value: float) -> str:
     return "-" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-def tables_shown(metrics: Metrics) -> list[Table]:
+def tables_shown(metrics: Metrics) -> list[TextTable]:
     figures = [[title_of(n), _number(own)] for n, own in metrics.plot.items() if "load" not in n]
     names, *columns = metrics.classes.values()
     rows = [
@@ -27,7 +27,7 @@ def tables_shown(metrics: Metrics) -> list[Table]:
         for row, name in enumerate(names)
     ]
     headings = ["Fuel", "Mass (kg)", "Load (kg/m²)", "Filled in (kg)", "In QUIC-Fire (kg)"]
-    return [Table("Plot", ["Metric", "Value"], figures), Table("Dry fuel", headings, rows)]
+    return [TextTable("Plot", ["Metric", "Value"], figures), TextTable("Dry fuel", headings, rows)]
 
 
 def side_view(
@@ -82,7 +82,7 @@ def render_report(
     fuel: np.ndarray,
     inside: np.ndarray,
     metrics: Metrics,
-    used: Table,
+    used: TextTable,
     by_rays: bool,
 ) -> str:
     """``inside`` (M,) are the scan's cells within the plot, and ``used`` the conversions."""

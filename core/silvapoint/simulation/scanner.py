@@ -52,7 +52,7 @@ class Scanner:
 
 
 @dataclass(frozen=True)
-class Returns:
+class SimulatedReturns:
     """N recorded points."""
 
     xyz: np.ndarray  # (N, 3) metres
@@ -130,7 +130,7 @@ def scan(
     scanner: Scanner,
     spacing: float,
     progress: Progress = silent,
-) -> Returns:
+) -> SimulatedReturns:
     """Scan ``scene`` from ``positions`` (P, 3), with beams ``spacing`` metres apart at 10 m.
 
     Solids of class ``Fuel.UNUSABLE`` cast shadows, but their points are not kept.
@@ -166,7 +166,7 @@ def scan(
                 xyz += rng.normal(0, scanner.blur, xyz.shape)
             blocks.append((xyz, solid, np.full(len(xyz), number, np.uint16)))
     xyz, solid, scan_id = (np.concatenate(part) for part in zip(*blocks, strict=True))
-    return Returns(xyz, fuel[solid], tree[solid], scan_id)
+    return SimulatedReturns(xyz, fuel[solid], tree[solid], scan_id)
 
 
 def pilot_scan(

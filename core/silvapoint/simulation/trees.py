@@ -31,15 +31,15 @@ class TreeTruth:
 
 
 @dataclass(frozen=True)
-class Tree:
+class SimulatedTree:
     scene: Scene
     truth: TreeTruth
 
-    def planted(self, position: np.ndarray, tree_id: int) -> Tree:
+    def planted(self, position: np.ndarray, tree_id: int) -> SimulatedTree:
         """This tree, grown at the origin, with its foot at ``position`` (3,)."""
         x, y, z = (float(value) for value in position)
         truth = replace(self.truth, tree_id=tree_id, x=x, y=y, z=z)
-        return Tree(self.scene.placed(position, tree_id), truth)
+        return SimulatedTree(self.scene.placed(position, tree_id), truth)
 
 
 def _exposed_share(skeleton: list[Branches], radii: list[np.ndarray]) -> np.ndarray:
@@ -58,7 +58,7 @@ def _exposed_share(skeleton: list[Branches], radii: list[np.ndarray]) -> np.ndar
 
 def grow_tree(
     rng: np.random.Generator, form: Form, leaf_on: bool = True, most_leaves: int = 250_000
-) -> Tree:
+) -> SimulatedTree:
     """A tree of ``form`` with its foot at the origin."""
     skeleton = grow_skeleton(rng, form)
     radii = branch_radii(rng, form, skeleton)
@@ -90,4 +90,4 @@ def grow_tree(
         volume_over_10cm_m3=float(volume[diameter >= 0.10].sum()),
         leaf_area_m2=float(blade_areas(scene.blades).sum()),
     )
-    return Tree(scene, truth)
+    return SimulatedTree(scene, truth)

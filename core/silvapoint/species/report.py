@@ -6,22 +6,22 @@ from pathlib import Path
 
 from silvapoint.jobs import provenance
 from silvapoint.reports.pages import render_page, write_page
-from silvapoint.reports.tables import Table, percent
+from silvapoint.reports.tables import TextTable, percent
 from silvapoint.species.accuracy import Accuracy
 
 
-def tables_of(accuracy: Accuracy) -> list[Table]:
+def tables_of(accuracy: Accuracy) -> list[TextTable]:
     summaries = {"Model": accuracy.overall, **accuracy.beside}
     weighted = [f"Weighted {name}" for name in ("precision", "recall", "F1")]
     figures = ["Patches", "Overall accuracy", "Macro-F1", "mIoU", *weighted, "Coverage"]
     columns = [[f"{own.patches:,}", *percent(astuple(own)[1:])] for own in summaries.values()]
     tables = [
-        Table(
+        TextTable(
             "Scores (%)",
             ["", *summaries],
             [list(row) for row in zip(figures, *columns, strict=True)],
         ),
-        Table(
+        TextTable(
             "Per class (%)",
             ["Class", "Patches", "Groups", "IoU", "F1", "Precision", "Recall"],
             [
@@ -29,7 +29,7 @@ def tables_of(accuracy: Accuracy) -> list[Table]:
                 for name, own in accuracy.classes.items()
             ],
         ),
-        Table(
+        TextTable(
             "Patches without a species",
             ["Reason", "Patches"],
             [[reason, f"{count:,}"] for reason, count in accuracy.without_species.items()],
@@ -46,15 +46,19 @@ def headline(accuracy: Accuracy) -> str:
     )
 
 
-def _calibration(accuracy: Accuracy) -> Table:
+def _calibration(accuracy: Accuracy) -> TextTable:
     rows = [
         [f"{own.lowest:.0%} to {own.highest:.0%}", f"{own.patches:,}", *percent(astuple(own)[3:])]
         for own in accuracy.calibration
     ]
-    return Table("How far confidence holds (%)", ["Confidence", "Patches", "Stated", "Right"], rows)
+    return TextTable(
+        "How far confidence holds (%)", ["Confidence", "Patches", "Stated", "Right"], rows
+    )
 
 
-def write_report(paths: Sequence[Path], accuracy: Accuracy, extra: Sequence[Table] = ()) -> None:
+def write_report(
+    paths: Sequence[Path], accuracy: Accuracy, extra: Sequence[TextTable] = ()
+) -> None:
     """``paths`` are those of the page and of its figures as JSON."""
     tables = [*extra, *tables_of(accuracy), _calibration(accuracy)]
     page = render_page(

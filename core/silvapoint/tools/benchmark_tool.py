@@ -14,7 +14,7 @@ from silvapoint.io import read_cloud
 from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.inputs import PathLike
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import Device, ModelFile
 from silvapoint.tools.segment_tool import segment
@@ -24,20 +24,20 @@ from silvapoint.woodleaf.training.presets import PRESETS, Preset, was_trained_on
 @dataclass(frozen=True)
 class Benchmarked(messages.Result):
     evaluation: Evaluation
-    tables: list[Table]
+    tables: list[TextTable]
 
     def summary(self) -> str:
         return "\n\n".join(map(str, self.tables))
 
 
-def _tables(evaluation: Evaluation, preset: Preset) -> list[Table]:
+def _tables(evaluation: Evaluation, preset: Preset) -> list[TextTable]:
     if not preset.leaf:
         scores = evaluation.files.scores | {"All": evaluation.overall}
         rows = [
             [name, f"{own.points:,}", f"{100 * (own.classes['wood'].recall or 0):.1f}"]
             for name, own in scores.items()
         ]
-        return [Table("Stem points called wood (%)", ["File", "Stem points", "Recall"], rows)]
+        return [TextTable("Stem points called wood (%)", ["File", "Stem points", "Recall"], rows)]
     means, pooled = evaluation.files.spread, evaluation.overall
     ours = {
         "Ours, mean of the files": (means["miou"].mean, means["wood_iou"].mean),
@@ -50,7 +50,7 @@ def _tables(evaluation: Evaluation, preset: Preset) -> list[Table]:
     ]
     return [
         tables_of(evaluation)[0],
-        Table("Beside published figures (%)", ["Method", "mIoU", "Wood IoU"], rows),
+        TextTable("Beside published figures (%)", ["Method", "mIoU", "Wood IoU"], rows),
     ]
 
 

@@ -14,7 +14,7 @@ from silvapoint.io import Cloud
 from silvapoint.io.inputs import Clouds, PathLike, several
 from silvapoint.labels import Fuel
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 from silvapoint.tools.declaration import TOOLS, Parameter, tool
 from silvapoint.tools.inputs import (
     Adjacent,
@@ -83,7 +83,7 @@ class ScansOfFuel(messages.Result):
         )
 
 
-def _conversions_used(conversions: Conversions) -> Table:
+def _conversions_used(conversions: Conversions) -> TextTable:
     values = asdict(conversions)
     rows = [
         [
@@ -95,7 +95,7 @@ def _conversions_used(conversions: Conversions) -> Table:
         for own in TOOLS["fuels"].parameters
         if own.name in values
     ]
-    return Table("Conversions and inputs", ["Parameter", "Value", "Source", "Meaning"], rows)
+    return TextTable("Conversions and inputs", ["Parameter", "Value", "Source", "Meaning"], rows)
 
 
 def _flux(scan: Scan, given: Scanners | None, grid: VoxelGrid) -> np.ndarray | None:

@@ -36,7 +36,7 @@ from silvapoint.woodleaf.training.presets import PRESETS
 from silvapoint_models.architectures import NAMES, PRETRAINABLE, VOXEL_UNET
 
 if TYPE_CHECKING:
-    from silvapoint.woodleaf.model_file import Model
+    from silvapoint.woodleaf.model_file import WoodLeafModel
     from silvapoint.woodleaf.training.labelled_clouds import Lesson
     from silvapoint.woodleaf.training.runs import Check, Checkpoint, Run
 
@@ -74,7 +74,7 @@ BatchPoints = Annotated[
 class Trained(messages.Result):
     """``chosen`` indexes the check whose model was saved; 0 is the starting model."""
 
-    model: Model
+    model: WoodLeafModel
     checks: Sequence[Check]
     chosen: int
     written: list[Path]
@@ -87,7 +87,7 @@ def _read_lessons(
     files: Sequence[Path],
     field: str | None,
     codes: Sequence[Sequence[float]],
-    teacher: Model,
+    teacher: WoodLeafModel,
     units: str,
     progress: Progress,
     airborne: bool = False,
@@ -132,7 +132,7 @@ def _require_polarity(lessons: Sequence[Lesson]) -> None:
             )
 
 
-def _starting_model(architecture: str, start: str | None, seed: int) -> tuple[Model, bool]:
+def _starting_model(architecture: str, start: str | None, seed: int) -> tuple[WoodLeafModel, bool]:
     """The model, and whether it labels points already."""
     from silvapoint.woodleaf.model_file import load_model, new_model, with_new_head
 

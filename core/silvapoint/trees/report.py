@@ -3,7 +3,7 @@
 import numpy as np
 
 from silvapoint.reports.pages import render_page
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 from silvapoint.trees import pictures
 from silvapoint.trees.harvest import errors_of
 from silvapoint.trees.inventory import Inventory
@@ -32,7 +32,7 @@ def _cell(value: float, decimals: int) -> str:
     return "-" if np.isnan(value) else f"{value:,.{decimals}f}"
 
 
-def trees_shown(trees: Columns) -> Table:
+def trees_shown(trees: Columns) -> TextTable:
     rows = [
         [
             f"{tree_id}{'*' * trees['cut_by_edge'][row]}",
@@ -43,10 +43,10 @@ def trees_shown(trees: Columns) -> Table:
         ]
         for row, tree_id in enumerate(trees["tree_id"])
     ]
-    return Table("Trees", ["Tree", *(heading for heading, *_ in _SHOWN.values())], rows)
+    return TextTable("Trees", ["Tree", *(heading for heading, *_ in _SHOWN.values())], rows)
 
 
-def plot_shown(plot: dict[str, float]) -> Table:
+def plot_shown(plot: dict[str, float]) -> TextTable:
     rows = [
         [
             label,
@@ -56,10 +56,10 @@ def plot_shown(plot: dict[str, float]) -> Table:
         if name in plot
     ]
     title = f"Plot of {plot['area_m2']:,.0f} m²" if "area_m2" in plot else "Totals"
-    return Table(title, ["", "Total", "Per hectare"], rows)
+    return TextTable(title, ["", "Total", "Per hectare"], rows)
 
 
-def errors_shown(trees: Columns) -> list[Table]:
+def errors_shown(trees: Columns) -> list[TextTable]:
     rows = [
         [
             name,
@@ -70,7 +70,7 @@ def errors_shown(trees: Columns) -> list[Table]:
         for name, own in errors_of(trees).items()
     ]
     headings = ["Quantity", "Trees", "MAE", "RMSE", "Bias", "MAE over mean"]
-    return [Table("Against the measured trees", headings, rows)] if rows else []
+    return [TextTable("Against the measured trees", headings, rows)] if rows else []
 
 
 def render_report(name: str, inventory: Inventory, trees: Columns, plot: dict[str, float]) -> str:

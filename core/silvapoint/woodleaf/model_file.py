@@ -17,7 +17,7 @@ _WIDEST, _MOST_BLOCKS, _DEEPEST = 1024, 16, 10
 
 
 @dataclass(frozen=True)
-class Model:
+class WoodLeafModel:
     layout: Layout | str  # of the default network, or the name of a published one
     weights: dict[str, np.ndarray]
     provenance: dict[str, Any]  # how it was trained, as JSON values
@@ -36,26 +36,30 @@ class Model:
         return network.to(device)
 
 
-def new_model(layout: Layout | str, seed: int = 0, encoder_only: bool = False) -> Model:
+def new_model(layout: Layout | str, seed: int = 0, encoder_only: bool = False) -> WoodLeafModel:
     """A model with random weights."""
     layout = Layout() if layout == VOXEL_UNET else layout
     if isinstance(layout, Layout):
-        return Model(layout, initial_weights(layout, np.random.default_rng(seed)), {}, encoder_only)
+        return WoodLeafModel(
+            layout, initial_weights(layout, np.random.default_rng(seed)), {}, encoder_only
+        )
     import torch
 
     torch.manual_seed(seed)
     state = PUBLISHED[layout].build(encoder_only).state_dict()
-    return Model(layout, {name: own.numpy() for name, own in state.items()}, {}, encoder_only)
+    return WoodLeafModel(
+        layout, {name: own.numpy() for name, own in state.items()}, {}, encoder_only
+    )
 
 
-def with_new_head(pretrained: Model, seed: int) -> Model:
+def with_new_head(pretrained: WoodLeafModel, seed: int) -> WoodLeafModel:
     """A model for labelling, with the encoder of ``pretrained``."""
     weights = new_model(pretrained.layout, seed).weights
     kept = {n: own for n, own in pretrained.weights.items() if n in weights and "head" not in n}
-    return Model(pretrained.layout, weights | kept, pretrained.provenance)
+    return WoodLeafModel(pretrained.layout, weights | kept, pretrained.provenance)
 
 
-def save_model(path: Path, model: Model) -> None:
+def save_model(path: Path, model: WoodLeafModel) -> None:
     description = {
         "architecture": model.architecture,
         "layout": asdict(model.layout) if isinstance(model.layout, Layout) else {},
@@ -66,7 +70,7 @@ def save_model(path: Path, model: Model) -> None:
     write_model(path, description, model.weights)
 
 
-def _checked(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Model:
+def _checked(description: dict[str, Any], weights: dict[str, np.ndarray]) -> WoodLeafModel:
     layout, encoder_only = description["architecture"], not description["classes"]
     if layout == VOXEL_UNET:
         saved = description["layout"]
@@ -80,12 +84,12 @@ def _checked(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Mod
         found = weights[name]
         if (found.shape, found.dtype) != (like.shape, like.dtype) or not np.isfinite(found).all():
             raise ValueError(f"the weights '{name}' are unusable")
-    return Model(
+    return WoodLeafModel(
         layout, {name: weights[name] for name in expected}, description["provenance"], encoder_only
     )
 
 
-def load_model(name: str | Path, encoder_will_do: bool = False) -> Model:
+def load_model(name: str | Path, encoder_will_do: bool = False) -> WoodLeafModel:
     """The shipped model ``default``, or the one in the file ``name``."""
     path = DEFAULT_MODEL if name == "default" else Path(name)
     if not path.is_file():

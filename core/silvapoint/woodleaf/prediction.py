@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from silvapoint.jobs.cluster import Here, Workers
 from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.woodleaf.model_file import Model
+from silvapoint.woodleaf.model_file import WoodLeafModel
 from silvapoint.woodleaf.tiles import MOST_VOXELS, split_into_tiles
 from silvapoint_models.architectures import PUBLISHED
 from silvapoint_models.geometry.pyramid import Level, build_pyramid
@@ -20,17 +20,17 @@ from silvapoint_models.unet.numpy_operators import NumpyOperators
 from silvapoint_models.unet.voxel_unet import Layout, VoxelUNet
 
 
-def _layout(model: Model) -> Layout:
+def _layout(model: WoodLeafModel) -> Layout:
     assert isinstance(model.layout, Layout)
     return model.layout
 
 
-def logits_with_numpy(model: Model, pyramid: list[Level]) -> np.ndarray:
+def logits_with_numpy(model: WoodLeafModel, pyramid: list[Level]) -> np.ndarray:
     with threadpool_limits(1, "blas"):
         return VoxelUNet(_layout(model), model.weights, NumpyOperators())(pyramid)
 
 
-def logits_with_torch(model: Model, pyramid: list[Level], device: str) -> np.ndarray:
+def logits_with_torch(model: WoodLeafModel, pyramid: list[Level], device: str) -> np.ndarray:
     import torch
 
     from silvapoint_models.unet.torch_operators import TorchOperators
@@ -48,7 +48,7 @@ def logits_with_torch(model: Model, pyramid: list[Level], device: str) -> np.nda
 class Predictor:
     """``votes`` and ``block_points`` are the network's own where they are None."""
 
-    model: Model
+    model: WoodLeafModel
     device: str = "cpu"
     tile_size: float = np.inf  # metres
     votes: int | None = None
@@ -57,7 +57,7 @@ class Predictor:
     workers: Workers = field(default_factory=Here)
 
 
-def tile_logits(model: Model, device: str, voxels: Voxels) -> np.ndarray:
+def tile_logits(model: WoodLeafModel, device: str, voxels: Voxels) -> np.ndarray:
     """``device`` may be "auto", for the machine that this runs on to decide."""
     pyramid = build_pyramid(voxels, _layout(model).depth)
     if (device := choose_device(device)) == "cpu":

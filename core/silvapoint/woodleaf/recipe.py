@@ -14,7 +14,7 @@ from silvapoint.bridge import VERSION
 from silvapoint.io import read_cloud
 from silvapoint.jobs.device import choose_device
 from silvapoint.labels import Component
-from silvapoint.woodleaf.model_file import Model, load_model, new_model, save_model
+from silvapoint.woodleaf.model_file import WoodLeafModel, load_model, new_model, save_model
 from silvapoint.woodleaf.prediction import Predictor
 from silvapoint.woodleaf.segmentation import Settings, segment_points
 from silvapoint.woodleaf.training.crops import Source
@@ -54,7 +54,7 @@ def _real_example(path: Path) -> Example:
     return Example(_local(cloud.xyz), wood)
 
 
-def _taught_example(path: Path, teacher: Model) -> Example:
+def _taught_example(path: Path, teacher: WoodLeafModel) -> Example:
     """An unlabelled scan with those of the ``teacher``'s labels that it is sure of."""
     xyz = read_cloud(path).xyz
     labels = segment_points(xyz, Settings(Predictor(teacher)))
@@ -85,22 +85,24 @@ def default_sources(
     return sources
 
 
-def _schedule(model: Model, rate: float, steps: int, seed: int) -> Schedule:
+def _schedule(model: WoodLeafModel, rate: float, steps: int, seed: int) -> Schedule:
     habits = replace(habits_of(model), rate=rate, dice=0.2, consistency=0.6)
     return Schedule(habits, steps, seed=seed)
 
 
-def _finished(model: Model, sources: list[Source], steps: int, seed: int) -> Model:
+def _finished(model: WoodLeafModel, sources: list[Source], steps: int, seed: int) -> WoodLeafModel:
     """A short last run with most crops from the labelled trees, the second source."""
     sources = [sources[0], replace(sources[1], share=1.0), *sources[2:]]
     run = train(model, sources, _schedule(model, 0.001, steps, seed), choose_device(), Position(0))
     [last] = deque(tqdm(run, "finish", steps, mininterval=10), maxlen=1)
-    return Model(model.layout, last.weights(), model.provenance | {"finishing_steps": steps})
+    return WoodLeafModel(
+        model.layout, last.weights(), model.provenance | {"finishing_steps": steps}
+    )
 
 
 def _trained(
     sources: list[Source], steps: int, seed: int, checkpoint: Path, notes: dict[str, object]
-) -> Model:
+) -> WoodLeafModel:
     """An interrupted run goes on from its ``checkpoint``."""
     model = new_model(VOXEL_UNET, seed)
     schedule = _schedule(model, 0.003, steps, seed)
@@ -115,7 +117,7 @@ def _trained(
     for step in tqdm(run, checkpoint.stem, steps, initial=first, mininterval=10):
         number = step.position.steps
         if number % STEPS_PER_CHECKPOINT == 0 or number == steps:
-            model = Model(model.layout, step.weights(), recipe | {"step": number})
+            model = WoodLeafModel(model.layout, step.weights(), recipe | {"step": number})
             save_model(checkpoint, model)
     return model
 
@@ -127,7 +129,7 @@ def train_default(
     clouds: int,
     steps: int,
     trees: Sequence[str] = LABELLED_TREES,
-) -> Model:
+) -> WoodLeafModel:
     """A model that knows bare crowns is apt to take real foliage for one. So a teacher that knows
     none labels real scans in leaf, and the model learns from those too."""
     simulated = simulated_examples(seed, clouds, folder=work / "simulated")

@@ -18,7 +18,7 @@ from silvapoint.io.files import reading as decoding
 from silvapoint.io.table_headings import Column
 from silvapoint.io.tables import read_table
 from silvapoint.progress import Progress, portion
-from silvapoint.reports.tables import Table, percent
+from silvapoint.reports.tables import TextTable, percent
 from silvapoint.species.accuracy import Accuracy
 from silvapoint.species.data.labelled import LabelledPatches
 from silvapoint.species.data.samples import BANDS, Reading
@@ -48,7 +48,7 @@ CLASSES = {
     "Larch": None,
     "Douglas": 0.365,
 }
-# Its Table III: overall accuracy, mIoU and weighted F1.
+# Its TextTable III: overall accuracy, mIoU and weighted F1.
 PAPER = {
     "lidar": (0.803, 0.551, 0.810),
     "lidar + colour": (0.791, 0.536, 0.796),
@@ -248,19 +248,19 @@ def run_benchmark(
         )
 
 
-def beside_the_paper(method: str, accuracy: Accuracy) -> tuple[list[Table], list[str]]:
+def beside_the_paper(method: str, accuracy: Accuracy) -> tuple[list[TextTable], list[str]]:
     """The paper's figures next to ours, and a note if they are not of the same patches."""
     overall = accuracy.overall
     ours = {f"Ours, {method}": (overall.overall_accuracy, overall.miou, overall.weighted_f1)}
     rows = {f"Paper, {name}": figures for name, figures in PAPER.items()} | ours
     iou = {name: own.iou for name, own in accuracy.classes.items()}
     tables = [
-        Table(
+        TextTable(
             "PureForest (%)",
             ["Method", "OA", "mIoU", "Weighted F1"],
             [[name, *percent(figures)] for name, figures in rows.items()],
         ),
-        Table(
+        TextTable(
             "IoU per class (%)",
             ["Class", "Paper, lidar", "Ours"],
             [[name, *percent([CLASSES.get(name), iou.get(name)])] for name in CLASSES | iou],

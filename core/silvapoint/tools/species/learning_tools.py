@@ -10,7 +10,7 @@ from silvapoint.io.inputs import PathLike
 from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.reports.files import model_and_report, paths_of
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 from silvapoint.species.models.methods import DEFAULT, INFRARED_ROLES, METHODS, Recipe
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import Device, ModelOutput, Overwrite, Report, Seed
@@ -33,7 +33,10 @@ def _recipe(method: str, seed: int, epochs: int, device: str, imagenet: PathLike
 
 
 def _save(
-    job: jobs.Job, outputs: list[jobs.OutputFile], trained: Trained, tables: Sequence[Table] = ()
+    job: jobs.Job,
+    outputs: list[jobs.OutputFile],
+    trained: Trained,
+    tables: Sequence[TextTable] = (),
 ) -> None:
     """Write a model and its report."""
     from silvapoint.species.models.model import save_species_model
@@ -160,7 +163,7 @@ def species_dataset(
     if dropped := len(patches.labels) - len(table):
         messages.note(f"Left out: {dropped:,} patches over the cap, or without data or canopy.")
     progress(1, "Done")
-    summary = Table("Patches", ["Class", *SPLITS], rows)
+    summary = TextTable("Patches", ["Class", *SPLITS], rows)
     return Outcome([Path(output)], [summary], survey.skipped, features=table).require_complete()
 
 

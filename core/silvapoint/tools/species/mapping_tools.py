@@ -11,7 +11,7 @@ from silvapoint.io.inputs import PathLike
 from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.reports.files import paths_of, report_files
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 from silvapoint.species.models.methods import INFRARED_ROLES
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import Device, Overwrite, Scheduler
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from silvapoint.species.models.model import Prediction
 
 
-def _area_table(areas: dict[str, np.ndarray]) -> Table:
+def _area_table(areas: dict[str, np.ndarray]) -> TextTable:
     rows = [
         [species or f"({status})", f"{patches:,}", f"{hectares:,.2f}", f"{100 * share:.1f}"]
         for species, status, patches, hectares, share in zip(*areas.values(), strict=True)
     ]
-    return Table("Area per species", ["Species", "Patches", "Hectares", "%"], rows)
+    return TextTable("Area per species", ["Species", "Patches", "Hectares", "%"], rows)
 
 
 def _explain_gaps(prediction: Prediction) -> None:

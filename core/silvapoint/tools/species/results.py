@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from silvapoint import messages
 from silvapoint.errors import IncompleteResultError
-from silvapoint.reports.tables import Table
+from silvapoint.reports.tables import TextTable
 
 if TYPE_CHECKING:
     from silvapoint.species.accuracy import Accuracy
@@ -18,7 +18,7 @@ class Outcome(messages.Result):
     """``features`` is the GeoDataFrame that was written, and ``skipped`` says why files were."""
 
     written: Sequence[Path]
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
     skipped: Mapping[Path, str] = field(default_factory=dict)
     accuracy: Accuracy | None = None
     features: Any = None

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from silvapoint.evaluation.report import embedded
 from silvapoint.reports.pages import render_page
-from silvapoint.reports.tables import Table, percent
+from silvapoint.reports.tables import TextTable, percent
 from silvapoint.woodleaf.training.runs import Run
 
 
@@ -33,7 +33,7 @@ def render_curves(run: Run, measure: str) -> str:
         ]
         for check in run.checks
     ]
-    table = Table("Checks", ["Step", "Minutes", "Loss", measure], rows)
+    table = TextTable("Checks", ["Step", "Minutes", "Loss", measure], rows)
     return render_page(
         "silvapoint.woodleaf",
         "training.html",

@@ -11,7 +11,7 @@ from silvapoint.labels import Component
 from silvapoint.progress import Progress, silent
 from silvapoint.simulation import oddities, stands
 from silvapoint.simulation.forms import FORM_GROUPS
-from silvapoint.simulation.scanner import Returns, Scanner, pilot_scan, scan
+from silvapoint.simulation.scanner import Scanner, SimulatedReturns, pilot_scan, scan
 from silvapoint_models.geometry.voxels import voxelise
 from silvapoint_models.parallel import each
 
@@ -38,7 +38,7 @@ class Example:
 
 def _scan_about(
     rng: np.random.Generator, stand: stands.Stand, points: float, blurred: bool = False
-) -> Returns:
+) -> SimulatedReturns:
     """Scan with a random instrument, at the spacing that gives about ``points`` returns."""
     scanner = Scanner.draw(rng, mobile=rng.random() < 0.15)
     if blurred:  # as the cheapest hand-held scanners are

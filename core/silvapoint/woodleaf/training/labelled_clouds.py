@@ -8,7 +8,7 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.evaluation.metrics import confusion_matrix, score
 from silvapoint.labels import Component
-from silvapoint.woodleaf.model_file import Model
+from silvapoint.woodleaf.model_file import WoodLeafModel
 from silvapoint.woodleaf.prediction import Predictor, wood_probability
 from silvapoint.woodleaf.segmentation import Settings, segment_points
 from silvapoint.woodleaf.training.crops import Source
@@ -119,7 +119,7 @@ class Validation:
         examples = [_within(own.example, most // len(lessons)) for own in lessons]
         self.clouds, self.device = [(*voxelise(own.xyz), own.wood) for own in examples], device
 
-    def __call__(self, model: Model) -> float:
+    def __call__(self, model: WoodLeafModel) -> float:
         """The mean over the clouds of their mIoU."""
         scores = []
         for voxels, voxel, wood in self.clouds:

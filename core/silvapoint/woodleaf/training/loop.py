@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from silvapoint.errors import SilvapointError
-from silvapoint.woodleaf.model_file import Model
+from silvapoint.woodleaf.model_file import WoodLeafModel
 from silvapoint.woodleaf.training import distributed as team
 from silvapoint.woodleaf.training.crops import Source
 from silvapoint.woodleaf.training.objectives import objective_of
@@ -61,7 +61,7 @@ class Step:
         return {name: own.numpy(force=True).copy() for name, own in self.state.items()}
 
 
-def habits_of(model: Model) -> Habits:
+def habits_of(model: WoodLeafModel) -> Habits:
     return PUBLISHED[model.layout].habits if isinstance(model.layout, str) else Habits()
 
 
@@ -78,7 +78,7 @@ def _optimisers(weights: Sequence[Tensor], habits: Habits) -> list[torch.optim.O
 
 
 def train(
-    model: Model,
+    model: WoodLeafModel,
     sources: Sequence[Source],
     schedule: Schedule,
     device: str = "cpu",

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from silvapoint.woodleaf.model_file import Model
+from silvapoint.woodleaf.model_file import WoodLeafModel
 from silvapoint.woodleaf.training.block_crops import draw_blocks, draw_shape
 from silvapoint.woodleaf.training.crops import (
     Source,
@@ -41,7 +41,7 @@ def wood_loss(logits: Tensor, wood: Tensor, weight: Tensor, habits: Habits) -> T
 
 
 def _voxel_objective(
-    model: Model, layout: Layout, sources: Sequence[Source], habits: Habits, device: str
+    model: WoodLeafModel, layout: Layout, sources: Sequence[Source], habits: Habits, device: str
 ) -> Objective:
     operators = TorchOperators(device, coarse=True)
     weights = {name: operators.load(w.copy()).requires_grad_() for name, w in model.weights.items()}
@@ -61,7 +61,9 @@ def _voxel_objective(
     return Objective(weights, loss)
 
 
-def objective_of(model: Model, sources: Sequence[Source], habits: Habits, device: str) -> Objective:
+def objective_of(
+    model: WoodLeafModel, sources: Sequence[Source], habits: Habits, device: str
+) -> Objective:
     """On a copy of ``model``. One that is ``encoder_only`` learns without labels."""
     if isinstance(model.layout, Layout):
         return _voxel_objective(model, model.layout, sources, habits, device)

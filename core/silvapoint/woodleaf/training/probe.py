@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import optimize
 
-from silvapoint.woodleaf.model_file import Model
+from silvapoint.woodleaf.model_file import WoodLeafModel
 from silvapoint.woodleaf.training.block_crops import draw_octant, sampled_shape
 from silvapoint.woodleaf.training.crops import draw_crop
 from silvapoint.woodleaf.training.examples import Example
@@ -41,7 +41,7 @@ def svm_accuracy(features: np.ndarray, labels: np.ndarray, held_out: np.ndarray)
     return float(np.mean([right[held_out & (codes == k)].mean() for k in set(codes[held_out])]))
 
 
-def probe(model: Model, examples: Sequence[Example], device: str) -> float:
+def probe(model: WoodLeafModel, examples: Sequence[Example], device: str) -> float:
     """On objects, of their kind; on trees, of wood and leaf. Every other example is held out."""
     rng = np.random.default_rng(0)
     network = None if isinstance(model.layout, Layout) else model.network(device).encoder.eval()

@@ -11,7 +11,7 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.io.models import opened_model, write_model
 from silvapoint.progress import Progress
-from silvapoint.woodleaf.model_file import Model
+from silvapoint.woodleaf.model_file import WoodLeafModel
 from silvapoint.woodleaf.training import distributed as team
 from silvapoint.woodleaf.training.crops import Source
 from silvapoint.woodleaf.training.loop import Position, Schedule, train
@@ -35,8 +35,8 @@ class Check:
 class Run:
     """``best`` is the model at the check ``chosen``."""
 
-    latest: Model
-    best: Model
+    latest: WoodLeafModel
+    best: WoodLeafModel
     checks: list[Check] = field(default_factory=list)
     chosen: int = 0
     resumed: bool = False
@@ -57,7 +57,7 @@ class Checkpoint:
             return False
 
 
-def fingerprint(model: Model, sources: Sequence[Source], schedule: Schedule) -> str:
+def fingerprint(model: WoodLeafModel, sources: Sequence[Source], schedule: Schedule) -> str:
     """The same for runs that can stand in for each other."""
     settings = (
         model.architecture,
@@ -89,7 +89,7 @@ def _save(checkpoint: Checkpoint, run: Run, key: str) -> None:
         )
 
 
-def _restored(checkpoint: Checkpoint, model: Model, key: str) -> Run:
+def _restored(checkpoint: Checkpoint, model: WoodLeafModel, key: str) -> Run:
     """The run in the checkpoint if it is this one, and otherwise a new one."""
     if checkpoint.is_ours():
         with opened_model(checkpoint.path, _CHECKPOINT, [_CHECKPOINT]) as (about, weights):
@@ -107,10 +107,10 @@ def _restored(checkpoint: Checkpoint, model: Model, key: str) -> Run:
 
 
 def run_training(
-    model: Model,
+    model: WoodLeafModel,
     sources: Sequence[Source],
     schedule: Schedule,
-    score: Callable[[Model], float] | None,
+    score: Callable[[WoodLeafModel], float] | None,
     checkpoint: Checkpoint,
     device: str,
     progress: Progress,
