@@ -89,6 +89,27 @@ class Cloud:
         return replace(self, added={**self.added, **named})
 
 
+def scanner_rows(cloud: Cloud, scanner_count: int) -> np.ndarray:
+    """For each point, the row (N,) of its scanner among so many, or -1 if that is not known."""
+    ids = cloud.get("scan_id")
+    if ids is None and scanner_count == 1:
+        return np.zeros(len(cloud), np.int64)
+    if ids is None:
+        ids = cloud.get("point_source_id")
+    if ids is None or ids.ndim != 1 or ids.dtype.kind not in "iuf":
+        return np.full(len(cloud), -1)
+    is_known = (ids >= 1) & (ids <= scanner_count)
+    return np.where(is_known, ids, 0).astype(np.int64) - 1
+
+
+def bounding_box(xyz: np.ndarray) -> np.ndarray:
+    """The lowest and highest coordinates (2, 3) of ``xyz`` (N, 3). NaN if there are none."""
+    # Column by column is several times faster than along the first axis.
+    return np.array(
+        [[extreme.reduce(axis, initial=np.nan) for axis in xyz.T] for extreme in (np.fmin, np.fmax)]
+    )
+
+
 def flat_columns(fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """``fields`` in types that files have, each (N, K) one split into ``name_0`` and so on."""
     columns = {}

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud
+from silvapoint.io.concatenation import concatenate
 from silvapoint.io.files import atomic_write, errors_prefixed_with, reading
 
 # Modules are imported on use, since each brings a library that takes time to load.
@@ -73,6 +75,11 @@ def write_pieces(path: Path, clouds: Iterable[Cloud], made_by: str = "", suffix:
     """
     suffix = (suffix or path.suffix).lower()
     writer = import_module(f"silvapoint.io.points.{WRITABLE[suffix]}")
+    pieces = iter(clouds)
+    first = next(pieces)
+    clouds = chain([first], pieces)
+    if first.las is None or WRITABLE[suffix] != "las_writer":
+        clouds = [concatenate(list(clouds))]
     with path.open("w+b") as stream:
         if hasattr(writer, "write_pieces"):
             writer.write_pieces(stream, clouds, suffix, made_by)

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from silvapoint.io.cloud import Cloud
+import numpy as np
+
+from silvapoint.io.cloud import Cloud, bounding_box
+from silvapoint.io.concatenation import concatenate, copy_rows
 from silvapoint.io.files import errors_prefixed_with, reading
 from silvapoint.io.formats import READABLE, read_cloud
 from silvapoint.io.memory import require_memory
@@ -53,6 +56,26 @@ class Source:
         cloud = read_cloud(source)
         return Source(source, cloud, len(cloud))
 
+    @staticmethod
+    def lazy(path: Path) -> Source:
+        """A source that holds only a few points, and reads the file anew for each ``pieces``."""
+        if is_las(path):
+            from silvapoint.io.points.las import read_pieces
+
+            with reading(path):
+                sample = next(read_pieces(path, 100), None)
+            sample = read_cloud(path) if sample is None else sample
+            return Source(path, sample, sample.las.header.point_count, len(sample) > 0)
+        cloud = read_cloud(path)
+        return Source(path, copy_rows(cloud, slice(100)), len(cloud), True)
+
+    @property
+    def bounds(self) -> np.ndarray | None:
+        """The lowest and highest coordinates (2, 3), in the file's units, if they are known."""
+        if self.sample.las is not None:
+            return np.array([self.sample.las.header.mins, self.sample.las.header.maxs])
+        return None if self.streamed else bounding_box(self.sample.xyz)
+
     @property
     def name(self) -> str:
         return self.path.name if self.path else "a scan"
@@ -69,18 +92,18 @@ class Source:
 
     def every(self, step: int) -> Cloud:
         """Every ``step``-th point of a streamed cloud."""
-        from silvapoint.io.points.las import joined
-
         pieces = self.numbered_pieces()
-        records = [
-            cloud.las.points.array[-first % step :: step].copy() for cloud, (first, _) in pieces
-        ]
-        return joined(self.sample, records)
+        return concatenate(
+            [copy_rows(cloud, slice(-first % step, None, step)) for cloud, (first, _) in pieces]
+        )
 
     def _read_again(self) -> Iterator[Cloud]:
         from silvapoint.io.points.las import read_pieces
 
         assert self.path is not None
+        if not is_las(self.path):
+            yield read_cloud(self.path)
+            return
         # Whoever works on the pieces names the file.
         with reading(self.path, named=False):
             yield from read_pieces(self.path, PIECE)

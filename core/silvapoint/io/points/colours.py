@@ -1,6 +1,6 @@
 """Point colours, which LAS holds in 16 bits and other formats in 8."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -25,22 +25,35 @@ def colour_fields(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
     return names
 
 
-def with_16_bit_colours(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """``columns`` (N,) with any colours as uint16. A missing colour is black.
+def depth_factor(channels: Iterable[np.ndarray]) -> int:
+    """What brings the values of ``channels``, which are all of a cloud's colours, to 16 bits.
 
     No format says what depth its colours have, and LAS files often hold 8 bits in their 16.
     So the brightest value decides between fractions of 1, 8 bits and 16 bits.
     """
-    colours = {name: np.nan_to_num(columns[name]) for name in colour_fields(columns).values()}
-    brightest = max((values.max(initial=0) for values in colours.values()), default=0)
-    for name, values in colours.items():
-        if brightest <= 1 and values.dtype.kind == "f":
-            colours[name] = np.round(values * _FULL).astype(np.uint16)
-        elif brightest <= 255:
-            colours[name] = np.round(values).astype(np.uint16) * _STEP
-        else:
-            colours[name] = np.round(values).astype(np.uint16)
-    return {**columns, **colours}
+    factor = _FULL
+    for values in channels:
+        brightest = np.fmax.reduce(values, initial=0)
+        if brightest > 255:
+            return 1
+        if brightest > 1 or values.dtype.kind != "f":
+            factor = _STEP
+    return factor
+
+
+def in_16_bits(values: np.ndarray, factor: int) -> np.ndarray:
+    """A channel (N,) as uint16, given its ``depth_factor``. A missing colour is black."""
+    values = np.nan_to_num(values)
+    if factor == _FULL:
+        return np.round(values * _FULL).astype(np.uint16)
+    return np.round(values).astype(np.uint16) * factor
+
+
+def with_16_bit_colours(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """``columns`` (N,) with any colours as uint16."""
+    names = colour_fields(columns).values()
+    factor = depth_factor(columns[name] for name in names)
+    return {**columns, **{name: in_16_bits(columns[name], factor) for name in names}}
 
 
 def with_8_bit_colours(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

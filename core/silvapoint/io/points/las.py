@@ -120,10 +120,10 @@ def read_pieces(path: Path, size: int) -> Iterator[Cloud]:
             )
 
 
-def joined(like: Cloud, records: list[np.ndarray]) -> Cloud:
-    """One cloud of point ``records`` from the file that ``like`` is a piece of."""
+def with_records(like: Cloud, records: np.ndarray) -> Cloud:
+    """The cloud of point ``records`` from the file that ``like`` is a piece of."""
     header = like.las.header
-    points = laspy.PackedPointRecord(np.concatenate(records), header.point_format)
+    points = laspy.PackedPointRecord(records, header.point_format)
     return _as_cloud(laspy.LasData(header, points), like.frame)
 
 
