@@ -1,0 +1,113 @@
+"""Tell whether two files continue each other across a straight cut."""
+
+from enum import Enum, auto
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from silvapoint.scans.footprints import UNDERGROWTH, VOXEL, Footprint, centres_of
+from silvapoint.terrain.boxes import box_of, intersection, sides
+
+WIDEST_GAP = 0.5  # metres between files that were cut from one cloud
+WIDEST_OVERLAP = 0.3  # metres; a wider one shows in shared points
+STRIP = 0.2  # metres on either side of the cut in which the files are compared
+STEP = 0.5  # metres along the cut
+GROUND_TOLERANCE = 0.3  # metres of height
+# A tile has points flush with its box where it was cut; a tree touches its box with a few twigs.
+# On real files that was 4 m or more for quarters of plots, and under 2 m for cut-out trees.
+LONG_CUT = 2.5  # metres
+SHORTEST_CUT = 1.0  # metres, for small tiles
+SHIFTS = (-1.0, -0.5, 0.5, 1.0)  # metres along the cut, to see how much continues by chance
+FEWEST_VOXELS = 100  # of vegetation on both sides, from which it can speak for or against a cut
+LEAST_AGREEMENT = 0.15  # Cohen's kappa
+SMALLEST_ANGLE = np.radians(0.2)
+
+
+class Seam(Enum):
+    NONE = auto()
+    SHORT = auto()  # nothing speaks against a cut, but little for one
+    CUT = auto()
+
+
+def turned(xyz: np.ndarray, angle: float) -> np.ndarray:
+    """Points (N, 2 or more) as (N, 2), in axes that are turned anticlockwise by ``angle``."""
+    x, y, cos, sin = xyz[:, 0], xyz[:, 1], np.cos(angle), np.sin(angle)
+    return np.column_stack([x * cos + y * sin, y * cos - x * sin])
+
+
+def turned_box(footprint: Footprint, angle: float) -> np.ndarray:
+    return box_of(turned(footprint.outline, angle)) if angle else footprint.box
+
+
+def cut_directions(first: Footprint, second: Footprint) -> list[float]:
+    """The angles in radians along which files may have been cut: 0, and their longest sides."""
+    angles = [0.0]
+    for outline in (first.outline, second.outline):
+        edges = np.diff(outline, axis=0)
+        lengths = np.linalg.norm(edges, axis=1)
+        for row in np.argsort(-lengths)[:2]:
+            angle = float(np.arctan2(edges[row, 1], edges[row, 0]) % (np.pi / 2))
+            differences = np.abs(angle - np.array([*angles, np.pi / 2]))
+            if lengths[row] >= LONG_CUT and differences.min() > SMALLEST_ANGLE:
+                angles.append(angle)
+    return angles
+
+
+def seam_between(first: Footprint, second: Footprint, angle: float) -> Seam:
+    """What lies between the files' boxes, in axes that are turned by ``angle``."""
+    boxes = turned_box(first, angle), turned_box(second, angle)
+    overlap = intersection(*boxes)
+    across = int(sides(overlap).argmin())
+    if not -WIDEST_GAP <= sides(overlap)[across] <= WIDEST_OVERLAP:
+        return Seam.NONE
+    near, far = (
+        _section(footprint, box, overlap, across, angle)
+        for footprint, box in zip((first, second), boxes, strict=True)
+    )
+    if not len(near) or not len(far):
+        return Seam.NONE
+    steps = np.floor(np.r_[near[:, 0], far[:, 0]] / STEP).astype(int)
+    near_step, far_step = np.split(steps - steps.min(), [len(near)])
+    lowest = np.full((2, np.ptp(steps) + 1), np.nan)
+    np.fmin.at(lowest[0], near_step, near[:, 1])
+    np.fmin.at(lowest[1], far_step, far[:, 1])
+    in_both = np.isfinite(lowest).all(axis=0).sum()
+    level = np.count_nonzero(np.abs(lowest[0] - lowest[1]) <= GROUND_TOLERANCE)
+    ground = np.fmin(*lowest)
+    near_vegetation = near[near[:, 1] > ground[near_step] + UNDERGROWTH]
+    far_vegetation = far[far[:, 1] > ground[far_step] + UNDERGROWTH]
+    if min(len(near_vegetation), len(far_vegetation)) >= FEWEST_VOXELS:
+        continues = _agreement(near_vegetation, far_vegetation) >= LEAST_AGREEMENT
+    else:
+        continues = level >= max(1, in_both / 2)
+    if not continues:
+        return Seam.NONE
+    length = sides(overlap)[1 - across]
+    is_long = level * STEP >= np.clip(0.75 * length, SHORTEST_CUT, LONG_CUT)
+    return Seam.CUT if is_long else Seam.SHORT
+
+
+def _section(
+    footprint: Footprint, box: np.ndarray, overlap: np.ndarray, across: int, angle: float
+) -> np.ndarray:
+    """Position along the seam and height (N, 2) of the voxels at that side of a file's box."""
+    xyz = centres_of(footprint.rim)
+    xy, along = turned(xyz, angle), 1 - across
+    box_sides = box[[across, across + 2]]
+    side = box_sides[np.abs(box_sides - overlap[[across, across + 2]].mean()).argmin()]
+    beside = (xy[:, along] > overlap[along] - VOXEL) & (xy[:, along] < overlap[along + 2] + VOXEL)
+    rows = beside & (np.abs(xy[:, across] - side) < STRIP)
+    return np.column_stack([xy[rows, along], xyz[rows, 2]])
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Cohen's kappa for how much of the smaller section (N, 2) continues in the other."""
+    smaller, larger = sorted((first, second), key=len)
+    tree = KDTree(larger)
+
+    def share_continued(shift: float) -> float:
+        distance, _ = tree.query(smaller + np.array([shift, 0]), distance_upper_bound=0.75 * VOXEL)
+        return float(np.isfinite(distance).mean())
+
+    chance = float(np.mean([share_continued(shift) for shift in SHIFTS]))
+    return (share_continued(0) - chance) / (1 - chance) if chance < 1 else 1.0
