@@ -1,31 +1,51 @@
 """Find returns in the air, from rain, dust, sun or birds, and stray ones under the ground.
 
-A sparse treetop looks like rain when seen from close by. What sets rain apart is that it also
-fills the space far from any vegetation. So its density is measured there, and only what is not
+From close by, a sparse treetop looks like rain. What sets rain apart is that it also fills the
+space far from any vegetation. So its density is measured there, and only what is not
 significantly denser is removed (clutter removal, after Byers and Raftery 1998). A scan whose
 clear space is empty loses nothing but small clusters that lie metres above or below the rest.
+
+Constants marked "fitted" were chosen on every second real scan of the test data, as it is,
+thinned, and with simulated rain. The others are round numbers, for the reason given.
 """
 
 import numpy as np
-from scipy import ndimage
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from scipy.special import gammaincinv
 
+from silvapoint.scans.clusters import centroids, linked_clusters, occupied_cells
 from silvapoint_models.geometry.grouping import groups_of
 from silvapoint_models.geometry.voxels import bounds
-from silvapoint_models.parallel import core_count
+from silvapoint_models.parallel import core_count, kernel
 
-TILE_WIDTH = 25.0
-CELL_SIZES = 0.25 * 2 ** (np.arange(8) / 2)
-VEGETATION_CELL = 4
-LEAST_OCCUPANCY = 0.1
-FEWEST_DROPS = 10
-MOST_CELLS = 2_000_000
-LINKS_PER_DROP = 0.2
-LONGEST_LINK = 0.6
-SMALLEST_PLANT = 8
-NEIGHBOURS = 8
+FEWEST_VOXELS = 100  # a smaller cloud has no body from which noise could stand apart
+LARGEST_NOISE_SHARE = 1 / 3  # beyond this, the scattered points are the scan itself
+
+# Measuring the background. Lengths are metres.
+TILE_WIDTH = 25.0  # wider than a crown, so that each tile has some clear space
+BLOCK_WIDTH = 7.0  # of the cubes in which a tile with rain is measured again; fitted
+CELL_SIZES = 0.25 * 2 ** (np.arange(11) / 2)  # for about 50 down to 0.0003 drops per m³
+MOST_CELLS = 4_000_000  # bounds the memory for a tile that a stray point makes very tall
+VEGETATION_VOXELS = 4  # in one cell; rain at the next constant's level gives 1 in 20,000 so many
+RAIN_CELL_SHARE = 0.15  # of the clear cells hold exactly one voxel where it rains; fitted
+FEWEST_DROPS = 10  # their count is then good to about a third
+
+# Telling vegetation from the background.
+NEIGHBOURS = 8  # nearest voxels that are looked at, the voxel itself included
+LINKS_PER_DROP = 0.1  # expected, and far below the 2.7 at which rain forms one cluster; fitted
+LONGEST_LINK = 0.6  # metres by which one drop can raise a tree; fitted
+SMALLEST_PLANT = 8  # 2 cm voxels; a cluster so large hardly ever arises from so few links
+SIGNIFICANCE = 1e-3  # of the Poisson test in light rain; fitted
+SURVIVING_DROPS = 3e-6  # per m³, which makes the test stricter in heavy rain; fitted
+
+# Clusters far from the rest. Lengths are metres.
+CLUSTER_CELL = 1.0
+CLUSTER_LINK = 2.5  # joins the centroids of cells
+LARGEST_STRAY_CLUSTER = 30  # cells, which a swarm 2 to 3 m wide fills
+LARGEST_STRAY_SHARE = 0.05  # of the scan; more may be a crown on a hidden stem
+MOST_VOXELS_BELOW = 5  # more may be the foot of such a stem
+CLEARANCE = 3.0  # above or below everything nearby; fitted
+NEARBY = 5.0  # horizontally, about the radius of a large crown
 
 
 def find_noise(xyz: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -33,42 +53,156 @@ def find_noise(xyz: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
     ``counts`` (C,) are the numbers of occupied 2 cm voxels in them.
     """
-    noise = np.zeros(len(xyz), bool)
-    if len(xyz) < 100:
-        return noise
-    density = np.zeros(len(xyz), np.float32)
-    low, high = bounds(xyz)[:, :2]
-    tiles = np.ceil((high - low + 0.01) / TILE_WIDTH)
-    tile = ((xyz[:, :2] - low) / (high - low + 0.01) * tiles).astype(np.int64)
-    for rows in groups_of(tile[:, 0] * int(tiles[1]) + tile[:, 1]):
-        density[rows] = _background_density(xyz[rows])
+    if len(xyz) < FEWEST_VOXELS:
+        return np.zeros(len(xyz), bool)
+    noise = _stray_clusters(xyz, counts)
+    density = _background_density(xyz)
     rows = np.flatnonzero(density)
     if len(rows):
-        noise[rows] = _clutter(xyz[rows], counts[rows], density[rows])
-    if counts[noise].sum() > counts.sum() / 3:
+        noise[rows] |= _clutter(xyz[rows], counts[rows], density[rows])
+        # What the rain had linked to the canopy may now stand alone.
+        rows = np.flatnonzero(~noise)
+        if len(rows):
+            noise[rows] = _stray_clusters(xyz[rows], counts[rows])
+    if counts[noise].sum() > LARGEST_NOISE_SHARE * counts.sum():
         noise[:] = False
     return noise
 
 
-def _background_density(xyz: np.ndarray) -> float:
+def _background_density(xyz: np.ndarray) -> np.ndarray:
+    """Drops per m³ (C,) around each voxel, or 0 where the air is clean."""
+    tiles = _split_evenly(xyz[:, :2], TILE_WIDTH)
+    measured = np.array([_density_in_clear_space(xyz[rows]) for rows in tiles])
+    # Where most tiles have rain, the others have merely too little clear space to show it.
+    if np.mean(measured > 0) >= 0.5:
+        measured = np.maximum(measured, measured[measured > 0].min())
+    density = np.zeros(len(xyz))
+    for rows, in_tile in zip(tiles, measured, strict=True):
+        if in_tile > 0:
+            # More drops are recorded near a scanner than on average.
+            for block in _split_evenly(xyz[rows], BLOCK_WIDTH):
+                density[rows[block]] = max(in_tile, _density_in_clear_space(xyz[rows[block]]))
+    return density
+
+
+def _split_evenly(points: np.ndarray, width: float) -> list[np.ndarray]:
+    """The rows of ``points`` (N, D) in each of equal boxes that are at most ``width`` wide."""
+    local = np.column_stack([column - column.min() for column in points.T])
+    extent = np.array([column.max() + 0.01 for column in local.T])
+    return groups_of(occupied_cells(local, extent / np.ceil(extent / width)))
+
+
+def _density_in_clear_space(xyz: np.ndarray) -> float:
+    """Drops per m³ among ``xyz`` (N, 3), by counts in ever larger cells clear of vegetation.
+
+    With rain, there is a size at which many such cells hold one voxel. Without, they stay empty.
+    """
     low, high = bounds(xyz)
+    extent = high - low + 0.01
     for size in CELL_SIZES:
-        shape = np.round((high - low) / size).astype(int)
-        if not 0 < shape.prod() <= MOST_CELLS:
+        shape = np.maximum(np.round(extent / size), 1).astype(np.int64)
+        if shape.prod() > MOST_CELLS:
             continue
-        cell = ((xyz - low) / (high - low + 0.001) * shape).astype(int)
-        voxels = np.bincount(np.ravel_multi_index(tuple(cell.T), shape), minlength=shape.prod())
-        voxels = voxels.reshape(shape)
-        clear = voxels[~ndimage.maximum_filter(voxels >= VEGETATION_CELL, 3)]
-        if (clear == 1).sum() >= max(FEWEST_DROPS, 2 * LEAST_OCCUPANCY * len(clear)):
-            return float(clear.mean() / ((high - low) / shape).prod())
+        cells = _clear_cells_by_count(xyz, low, extent / shape, shape)
+        if cells[1] >= max(FEWEST_DROPS, RAIN_CELL_SHARE * cells.sum()):
+            # This ratio is the Poisson mean. Real twigs, being clustered, inflate it little.
+            return float(cells[1] / max(cells[0], 1) / (extent / shape).prod())
     return 0.0
 
 
+@kernel
+def _clear_cells_by_count(
+    xyz: np.ndarray, low: np.ndarray, size: np.ndarray, shape: np.ndarray
+) -> np.ndarray:
+    """How many cells that touch no vegetation hold 0, 1, 2... voxels."""
+    voxels = np.zeros((shape[0], shape[1], shape[2]), np.int32)
+    clear = np.ones(voxels.shape, np.bool_)
+    for row in range(len(xyz)):
+        i = int((xyz[row, 0] - low[0]) / size[0])
+        j = int((xyz[row, 1] - low[1]) / size[1])
+        k = int((xyz[row, 2] - low[2]) / size[2])
+        voxels[i, j, k] += 1
+        if voxels[i, j, k] == VEGETATION_VOXELS:
+            clear[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2, max(k - 1, 0) : k + 2] = False
+    cells = np.zeros(VEGETATION_VOXELS, np.int64)
+    for cell in range(voxels.size):
+        if clear.flat[cell]:
+            cells[voxels.flat[cell]] += 1
+    return cells
+
+
 def _clutter(xyz: np.ndarray, counts: np.ndarray, density: np.ndarray) -> np.ndarray:
-    reach = np.minimum(np.cbrt(LINKS_PER_DROP / density / (4 / 3 * np.pi)), LONGEST_LINK)
-    distance, neighbour = KDTree(xyz).query(xyz, NEIGHBOURS, workers=core_count())
-    row, rank = np.nonzero(distance < reach[:, None])
-    graph = coo_array((np.ones(len(row), bool), (row, neighbour[row, rank])), (len(xyz),) * 2)
-    cluster = connected_components(graph, directed=False)[1]
-    return np.bincount(cluster, counts)[cluster] < SMALLEST_PLANT
+    """Which (C,) voxels are explained by a background of ``density`` (C,) drops per m³."""
+    clutter = ~_in_dense_cluster(xyz, counts, density)
+    # Tested without the dense vegetation, which would make any drop near it significant.
+    rows = np.flatnonzero(clutter)
+    if len(rows):
+        clutter[rows] = ~_denser_than_background(xyz[rows], density[rows])
+    return clutter
+
+
+def _radius_holding(drops: float | np.ndarray, density: np.ndarray) -> np.ndarray:
+    """The radius in metres of a sphere in which so many ``drops`` are expected."""
+    return np.asarray(np.cbrt(drops / density / (4 / 3 * np.pi)))
+
+
+def _in_dense_cluster(xyz: np.ndarray, counts: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """Which (C,) voxels form large clusters, by links too short to hold the rain together."""
+    reach = np.minimum(_radius_holding(LINKS_PER_DROP, density), LONGEST_LINK)
+    dense = counts >= SMALLEST_PLANT
+    rows = np.flatnonzero(~dense)
+    distance, neighbour = KDTree(xyz, balanced_tree=False).query(
+        xyz[rows], NEIGHBOURS, distance_upper_bound=reach.max(), workers=core_count()
+    )
+    row, rank = np.nonzero(distance < reach[rows, None])
+    cluster = linked_clusters(len(xyz), rows[row], neighbour[row, rank])
+    return np.asarray(np.bincount(cluster, counts)[cluster] >= SMALLEST_PLANT)
+
+
+def _denser_than_background(xyz: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """Which (N,) voxels have their second, third or a later neighbour significantly near."""
+    ranks = np.arange(2, NEIGHBOURS)
+    distance = KDTree(xyz).query(xyz, ranks + 1, workers=core_count())[0]
+    # The drops expected within the distance to the k-th neighbour follow a gamma distribution.
+    levels, level = np.unique(density, return_inverse=True)
+    significance = np.minimum(SIGNIFICANCE, SURVIVING_DROPS / levels[:, None])
+    critical = _radius_holding(gammaincinv(ranks, significance), levels[:, None])
+    return np.asarray((distance < critical[level]).any(axis=1))
+
+
+def _stray_clusters(xyz: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Which (C,) voxels are in small clusters far above or below everything nearby."""
+    cell = occupied_cells(xyz, CLUSTER_CELL)
+    centre = centroids(xyz, cell)
+    pairs = KDTree(centre).query_pairs(CLUSTER_LINK, output_type="ndarray")
+    cluster_of_cell = linked_clusters(len(centre), *pairs.T)
+    cluster = cluster_of_cell[cell]
+    cells = np.bincount(cluster_of_cell)
+    share = np.bincount(cluster, counts) / counts.sum()
+    small = (cells <= LARGEST_STRAY_CLUSTER) & (share <= LARGEST_STRAY_SHARE)
+    candidate = small[cluster_of_cell]
+    if candidate.all() or not candidate.any():
+        return np.zeros(len(xyz), bool)
+    above, below = _far_above_and_below(centre[~candidate], centre[candidate])
+    all_above = np.bincount(cluster_of_cell[candidate], above, len(cells)) == cells
+    all_below = np.bincount(cluster_of_cell[candidate], below, len(cells)) == cells
+    stray = all_above | (all_below & (np.bincount(cluster) <= MOST_VOXELS_BELOW))
+    return np.asarray(stray[cluster])
+
+
+def _far_above_and_below(body: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which (N,) of ``xyz`` (N, 3) are far above, and far below, ``body`` (M, 3) near them."""
+    column = occupied_cells(body[:, :2], CLUSTER_CELL)
+    top = np.full(column.max() + 1, -np.inf)
+    bottom = np.full(column.max() + 1, np.inf)
+    np.maximum.at(top, column, body[:, 2])
+    np.minimum.at(bottom, column, body[:, 2])
+    count = min(len(top), round(np.pi * (NEARBY / CLUSTER_CELL) ** 2))
+    distance, nearest = KDTree(centroids(body[:, :2], column)).query(
+        xyz[:, :2], np.arange(count) + 1, workers=core_count()
+    )
+    # Beyond the edge of the scan, the ground may rise or fall at 45°.
+    margin = CLEARANCE + np.maximum(distance[:, 0] - CLUSTER_CELL, 0)
+    above = xyz[:, 2] > top[nearest].max(axis=1) + margin
+    below = xyz[:, 2] < bottom[nearest].min(axis=1) - margin
+    return above, below
