@@ -17,10 +17,10 @@ def validation_paths(scans):
     return [*sorted(scans.glob("heidelberg/*_KA*.laz")), scans / "ghent-tropical/dro_056.laz"]
 
 
-def calibration_error(chance, wood):
+def calibration_error(wood_prob, wood):
     """The mean gap between ``wood_prob`` and the share of wood, over 15 bins weighed by points."""
-    bins = np.minimum((chance * 15).astype(int), 14)
-    return np.abs(np.bincount(bins, chance - wood)).sum() / len(wood)
+    bins = np.minimum((wood_prob * 15).astype(int), 14)
+    return np.abs(np.bincount(bins, wood_prob - wood)).sum() / len(wood)
 
 
 def validation_trees(scans, model):
@@ -28,8 +28,8 @@ def validation_trees(scans, model):
     rows, pooled = [], []
     for path in validation_paths(scans):
         cloud = silvapoint.read_cloud(path)
-        wood, chance = cloud.fields["wood"], silvapoint.segment(cloud, model=model).wood_prob
-        pooled.append((chance[wood < 2], wood[wood < 2]))
+        wood, wood_prob = cloud.fields["wood"], silvapoint.segment(cloud, model=model).wood_prob
+        pooled.append((wood_prob[wood < 2], wood[wood < 2]))
         rows.append(ious(cloud, "wood", model))
         error = calibration_error(*pooled[-1])
         print(f"| {path.stem} | {len(cloud):,} | {cells(rows[-1])} | {error:.3f} |")
@@ -86,8 +86,8 @@ def thinned(_, model):
                 [ious(thin, "truth", model)[0], earlier.overall.classes["wood"].iou]
             )
     print("| Grid | Wood IoU, labelled after thinning | Labelled before |")
-    for side, own in rows.items():
-        print(f"| {1000 * side:g} mm | {cells(np.mean(own, axis=0))} |")
+    for side, ious_by_seed in rows.items():
+        print(f"| {1000 * side:g} mm | {cells(np.mean(ious_by_seed, axis=0))} |")
 
 
 def stability(scans, model):
@@ -109,7 +109,7 @@ def stability(scans, model):
 
 def main(model="default", *parts):
     known = {
-        own.__name__: own for own in (validation_trees, leafless, stability, simulated, thinned)
+        part.__name__: part for part in (validation_trees, leafless, stability, simulated, thinned)
     }
     for part in parts or known:
         known[part](data_folder() / "terrestrial", model)

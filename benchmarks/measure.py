@@ -41,4 +41,4 @@ def cost_of(*command):
 def median_costs(commands, rounds=5):
     """The median run of each command. They take turns, so that a busy moment hits all alike."""
     costs = [[cost_of(*command) for command in commands] for _ in range(rounds)]
-    return [sorted(own)[rounds // 2] for own in zip(*costs, strict=True)]
+    return [sorted(runs)[rounds // 2] for runs in zip(*costs, strict=True)]

@@ -16,16 +16,18 @@ from measure import data_folder
 
 import silvapoint
 from silvapoint.woodleaf.model_file import new_model, save_model, with_new_head
-from silvapoint.woodleaf.recipe import default_sources
-from silvapoint.woodleaf.training.examples import simulated_examples
-from silvapoint.woodleaf.training.loop import Schedule, habits_of, train
+from silvapoint.woodleaf.recipe import default_pools
+from silvapoint.woodleaf.training.loop import Schedule, default_config, training_steps
+from silvapoint.woodleaf.training.simulated import simulated_examples
 
 
-def trained(model, sources, minutes, seed):
-    schedule = Schedule(habits_of(model), seconds=60 * minutes, seed=seed, clock=time.process_time)
-    for step in train(model, sources, schedule):
+def trained(model, pools, minutes, seed):
+    schedule = Schedule(
+        default_config(model), seconds=60 * minutes, seed=seed, clock=time.process_time
+    )
+    for step in training_steps(model, pools, schedule):
         last = step
-    return replace(model, weights=last.weights(), provenance={"steps": last.position.steps})
+    return replace(model, weights=last.weights(), provenance={"steps": last.elapsed.steps})
 
 
 def scores(path, clouds, **options):
@@ -33,15 +35,15 @@ def scores(path, clouds, **options):
     start, rows = time.process_time(), []
     for cloud in clouds:
         labels = {"component": silvapoint.segment(cloud, model=path, **options).component}
-        own = silvapoint.evaluate(cloud.with_fields(labels), "wood").overall
-        rows.append([own.classes["wood"].iou, own.miou])
+        overall = silvapoint.evaluate(cloud.with_fields(labels), "wood").overall
+        rows.append([overall.classes["wood"].iou, overall.miou])
     wood, miou = 100 * np.mean(rows, axis=0)
     return f"{wood:.1f} | {miou:.1f} | {sum(map(len, clouds)) / (time.process_time() - start):,.0f}"
 
 
 def main(work, minutes, *runs):
     data, minutes = data_folder(), float(minutes)
-    sources = default_sources(simulated_examples(0, 120, folder=Path(work, "simulated")), data)
+    pools = default_pools(simulated_examples(0, 120, folder=Path(work, "simulated")), data)
     clouds = list(map(silvapoint.read_cloud, validation_paths(data / "terrestrial")))
     print("| Run | Steps | Wood IoU | mIoU | Points per CPU-second |")
     for run in runs:
@@ -49,8 +51,8 @@ def main(work, minutes, *runs):
         seed = int(seed or 0)
         model = new_model(name, seed, encoder_only=run.endswith("+"))
         if model.encoder_only:
-            model = with_new_head(trained(model, sources, minutes / 2, seed), seed)
-        model, path = trained(model, sources, minutes, seed), Path(work, f"{run}.safetensors")
+            model = with_new_head(trained(model, pools, minutes / 2, seed), seed)
+        model, path = trained(model, pools, minutes, seed), Path(work, f"{run}.safetensors")
         save_model(path, model)
         print(f"| {run} | {model.provenance['steps']} | {scores(path, clouds)} |", flush=True)
 

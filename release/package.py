@@ -15,14 +15,14 @@ from silvapoint.tools import TOOLS
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLISHER_FIELDS = ("email", "repository", "tracker", "homepage")
-_LITTER = shutil.ignore_patterns("__pycache__", "*.egg-info", ".*")
+_NOT_PACKAGED = shutil.ignore_patterns("__pycache__", "*.egg-info", ".*")
 
 
 def _copy(names: list[str], source: Path, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for name in names:
         if (source / name).is_dir():
-            shutil.copytree(source / name, target / name, ignore=_LITTER)
+            shutil.copytree(source / name, target / name, ignore=_NOT_PACKAGED)
         else:
             shutil.copy(source / name, target)
 
@@ -35,7 +35,7 @@ def _wheel(project: Path, folder: Path) -> Path:
     return Path(shutil.copy(next((project / "dist").glob("*.whl")), folder))
 
 
-def _equip(plugin: Path, engine: Path) -> None:
+def _add_shared_files(plugin: Path, engine: Path) -> None:
     """Give a plugin's package the bridge, the tool declarations and the engine's wheel."""
     _copy(["bridge"], ROOT / "core" / "silvapoint", plugin)
     _copy(["LICENSE"], ROOT, plugin)
@@ -66,9 +66,9 @@ def package(dist: Path, publisher: Mapping[str, str] | None = None) -> list[Path
         engine = _wheel(source, dist)
 
         _copy(["pyproject.toml", "silvapoint_cc"], ROOT / "cc_plugin", cloudcompare)
-        _equip(cloudcompare / "silvapoint_cc", engine)
+        _add_shared_files(cloudcompare / "silvapoint_cc", engine)
         _copy(["silvapoint_qgis"], ROOT / "qgis_plugin", qgis)
-        _equip(qgis / "silvapoint_qgis", engine)
+        _add_shared_files(qgis / "silvapoint_qgis", engine)
         _qgis_metadata(qgis / "silvapoint_qgis" / "metadata.txt", publisher or {})
         return [
             engine,

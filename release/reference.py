@@ -15,14 +15,19 @@ keyword argument: `--tile-size 20` is `tile_size=20`. Commands also take `--prog
 """
 
 
+def _default_text(parameter: Parameter) -> str:
+    default = parameter.command_default or parameter.default
+    if isinstance(default, bool):
+        return "on" if default else "off"
+    return "" if default is None else str(default)
+
+
 def _row(parameter: Parameter) -> str:
     option = as_option(parameter)
     flags = ", ".join(f"`{flag}`" for flag in option.opts + option.secondary_opts)
     if parameter.kind == "clouds":
         flags = f"`{parameter.name.upper()}...`"
-    default = parameter.command_default or parameter.default
-    shown = {True: "on", False: "off"}[default] if isinstance(default, bool) else default
-    shown = "required" if option.required else "" if shown is None else shown
+    shown = "required" if option.required else _default_text(parameter)
     return f"| {flags} | {shown} | {getattr(option, 'help', None) or parameter.help} |"
 
 

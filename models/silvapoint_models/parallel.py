@@ -5,6 +5,7 @@ Numba's own thread pools are avoided: they spin against those of BLAS and torch,
 that is always available aborts when two threads call into it.
 """
 
+import math
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -82,8 +83,8 @@ def over_rows(work: Callable[..., None], count: int, *arguments: Any, chunk: int
         for start in starts:
             work(start, min(start + chunk, count), *arguments)
 
-    helpers = min(core_count(), -(-count // chunk)) - 1
-    running = [_pool(os.getpid()).submit(drain) for _ in range(helpers)]
+    extra_threads = min(core_count(), math.ceil(count / chunk)) - 1
+    running = [_pool(os.getpid()).submit(drain) for _ in range(extra_threads)]
     drain()
-    for helper in running:
-        helper.result()
+    for future in running:
+        future.result()

@@ -61,7 +61,7 @@ def test_the_real_engine_streams_progress_and_errors(home, tmp_path):
         engine.run("simulate", {"seed": -1}, QUIET)
 
 
-def test_kind_1_the_hosts_settings_do_not_reach_the_engine(stub_engine, tmp_path, monkeypatch):
+def test_the_hosts_settings_do_not_reach_the_engine(stub_engine, tmp_path, monkeypatch):
     host = tmp_path / "host"
     stub_engine(
         "import json, os, sys\n"
@@ -79,7 +79,7 @@ def test_kind_1_the_hosts_settings_do_not_reach_the_engine(stub_engine, tmp_path
 
 
 @posix
-def test_kind_4_cancel_ends_even_an_engine_that_will_not_stop(stub_engine, tmp_path):
+def test_cancel_ends_even_an_engine_that_will_not_stop(stub_engine, tmp_path):
     stub_engine(
         "import json, os, signal, time\n"
         "signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
@@ -159,14 +159,14 @@ def test_python_is_fetched_where_there_is_none(tmp_path, monkeypatch):
         ("echo '| CUDA Version: 13.0 |'", "cu130"),
     ],
 )
-def test_kind_2_torch_suits_the_driver(tmp_path, monkeypatch, driver, build):
+def test_torch_suits_the_driver(tmp_path, monkeypatch, driver, build):
     script(tmp_path / "nvidia-smi", driver)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert install.torch_build(QUIET) == build
 
 
 @posix
-def test_kind_2_set_up_takes_only_wheels_and_resumes_after_a_broken_download(tmp_path):
+def test_set_up_takes_only_wheels_and_resumes_after_a_broken_download(tmp_path):
     environment, calls = tmp_path / "engine", tmp_path / "calls"
     script(
         environment / "bin" / "python",

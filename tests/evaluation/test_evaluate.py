@@ -62,6 +62,15 @@ def test_errors_are_placed_by_relative_height():
     assert [band.overall_accuracy for band in bands.values()] == [1, 1, 1, 0, 0, 0, 1, 1, 1, 1]
 
 
+def test_scores_are_offered_as_data_frames():
+    result = evaluate(labelled(TRUTH, PREDICTED), "truth")
+    assert result.class_table.loc["wood", ["points", "iou", "recall"]].tolist() == [4, 0.5, 0.75]
+    assert result.confusion_table.loc["leaf"].to_dict() == {"leaf": 4, "wood": 2, "other": 0}
+    assert result.files.table.loc["points", "overall_accuracy"] == pytest.approx(0.7)
+    lowest = result.height_table.loc["0-10%"]  # one point of wood, so leaf has no score
+    assert lowest["wood_iou"] == 1 and np.isnan(lowest["leaf_iou"])
+
+
 def test_groups_report_and_json(tmp_path):
     for name, predicted in (("a", PREDICTED), ("b", TRUTH), ("c", TRUTH)):
         write_cloud(tmp_path / f"in/{name}.laz", labelled(TRUTH, predicted))

@@ -16,7 +16,7 @@ from mishaps import contents
 import silvapoint
 from silvapoint import SilvapointError
 from silvapoint.io.vectors import read_polygons
-from silvapoint.tools.deliver import deliver
+from silvapoint.jobs.delivery import deliver
 
 POLE = {"scene": "tree", "form": "pole", "spacing": 0.1}
 

@@ -10,16 +10,17 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from silvapoint import SilvapointError
-from silvapoint.woodleaf.model_file import WoodLeafModel, load_model, new_model, save_model
+from silvapoint.woodleaf.model import WoodLeafModel
+from silvapoint.woodleaf.model_file import load_model, new_model, save_model
 from silvapoint.woodleaf.prediction import logits_with_numpy, logits_with_torch
-from silvapoint.woodleaf.training.crops import Source, draw_batch, draw_crop
-from silvapoint.woodleaf.training.examples import Example, simulated_example
-from silvapoint.woodleaf.training.loop import Schedule, train
-from silvapoint_models.architectures import Habits
+from silvapoint.woodleaf.training.crops import draw_batch, draw_crop
+from silvapoint.woodleaf.training.examples import Example, ExamplePool
+from silvapoint.woodleaf.training.loop import Schedule, training_steps
+from silvapoint.woodleaf.training.simulated import simulated_example
+from silvapoint_models.architectures import Layout, TrainingConfig
 from silvapoint_models.geometry.pyramid import build_pyramid, stack_pyramids
 from silvapoint_models.geometry.voxels import voxelise
 from silvapoint_models.unet.torch_operators import TorchOperators
-from silvapoint_models.unet.voxel_unet import Layout
 
 SMALL = Layout((16, 16, 16, 16), (1, 1, 1, 1), (0, 0, 0, 0))
 
@@ -89,17 +90,17 @@ def test_cuda_agrees_with_the_cpu(pyramid):
     assert np.allclose(logits_with_torch(model, pyramid, "cuda"), expected, atol=0.02)
 
 
-def test_clouds_in_one_batch_do_not_see_each_other(tree, pyramid):
+def test_clouds_in_one_batch_do_not_affect_each_other(tree, pyramid):
     model, other = load_model("default"), build_pyramid(voxelise(tree.xyz[::7])[0], 6)
-    apart = np.concatenate([logits_with_numpy(model, own) for own in (other, pyramid)])
+    apart = np.concatenate([logits_with_numpy(model, single) for single in (other, pyramid)])
     assert np.allclose(logits_with_numpy(model, stack_pyramids([other, pyramid])), apart, atol=2e-3)
 
 
 def test_training_learns_and_repeats_from_its_seed(tree):
     example = Example(tree.xyz.astype("f4"), tree.fields["true_component"])
-    schedule = Schedule(Habits(batch_points=3000, rate=0.01), steps=60)
-    start, sources = new_model(SMALL), [Source([example], 1)]
-    first, second = (list(train(start, sources, schedule)) for _ in range(2))
+    schedule = Schedule(TrainingConfig(batch_points=3000, rate=0.01), steps=60)
+    start, pools = new_model(SMALL), [ExamplePool([example], 1)]
+    first, second = (list(training_steps(start, pools, schedule)) for _ in range(2))
     assert [step.loss for step in first] == [step.loss for step in second]
     voxels, voxel = voxelise(tree.xyz)
     logits = logits_with_numpy(
@@ -109,14 +110,14 @@ def test_training_learns_and_repeats_from_its_seed(tree):
     assert ((logits[voxel] > 0) == example.wood).mean() > majority + 0.05
 
 
-def test_twins_are_one_voxel_in_a_crop_and_in_its_thinner_copy(tree):
-    sources = [Source([Example(tree.xyz.astype("f4"), tree.fields["true_component"])], 1)]
-    draw = partial(draw_crop, twinned=True)
-    batch = draw_batch(np.random.default_rng(0), sources, 4, 60_000, draw)
-    dense, thin = batch.pyramid[0].neighbours.source[batch.twins.T]
+def test_pairs_are_one_voxel_in_a_crop_and_in_its_thinner_copy(tree):
+    pools = [ExamplePool([Example(tree.xyz.astype("f4"), tree.fields["true_component"])], 1)]
+    draw = partial(draw_crop, with_thinned_copy=True)
+    batch = draw_batch(np.random.default_rng(0), pools, 4, 60_000, draw)
+    dense, thin = batch.pyramid[0].neighbours.source[batch.pairs.T]
     assert len(dense) > 2000
     assert np.abs(dense - thin).max() < 0.02
-    assert len(np.unique(batch.twins)) == batch.twins.size
+    assert len(np.unique(batch.pairs)) == batch.pairs.size
 
 
 def test_simulated_examples_repeat_from_their_seed():
@@ -133,6 +134,15 @@ def test_the_recipe_writes_a_model_that_says_how_it_was_made(tmp_path, monkeypat
     assert {"step": 2, "seed": 0, "real_clouds": []}.items() <= load_model(
         output
     ).provenance.items()
+
+
+def test_a_model_loads_by_default_or_from_a_path_and_has_a_short_repr(tmp_path):
+    model = load_model()
+    assert repr(model) == "<WoodLeafModel: voxel-unet, 630,625 weights>"
+    save_model(tmp_path / "m", model)
+    assert load_model(tmp_path / "m").provenance == load_model(str(tmp_path / "m")).provenance
+    save_model(tmp_path / "encoder", new_model(SMALL, encoder_only=True))
+    assert "voxel-unet encoder" in repr(load_model(tmp_path / "encoder", allow_encoder=True))
 
 
 def test_the_shipped_model_never_saw_a_validation_tree():

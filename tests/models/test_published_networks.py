@@ -27,16 +27,18 @@ def cloud(count, seed=0):
         ("pointnet2", 808_066),
     ],
 )
-def test_the_papers_sizes(name, published):
+def test_each_network_has_its_published_size_and_finite_gradients(name, published):
     network = PUBLISHED[name].build()
-    assert sum(own.numel() for own in network.parameters()) == pytest.approx(published, rel=0.004)
+    assert sum(tensor.numel() for tensor in network.parameters()) == pytest.approx(
+        published, rel=0.004
+    )
     block = (
         blocks.octant_block(cloud(600))
         if "m2ae" in name
         else blocks.column_block(cloud(600), np.ones((600, 4)))
     )
     blocks.wood_logits(network, [block, block]).sum().backward()
-    assert all(own.grad.isfinite().all() for own in network.parameters())
+    assert all(tensor.grad.isfinite().all() for tensor in network.parameters())
 
 
 @given(st.integers(2, 200), st.integers(0, 99))
@@ -60,7 +62,8 @@ def test_neighbours_match_brute_force_and_stay_in_their_cloud(sizes):
 def assert_same_with_gradients(ours, theirs, inputs):
     upstream = torch.randn_like(ours)
     gradients = (
-        torch.autograd.grad(own, inputs, upstream, retain_graph=True) for own in (ours, theirs)
+        torch.autograd.grad(output, inputs, upstream, retain_graph=True)
+        for output in (ours, theirs)
     )
     for a, b in [(ours, theirs), *zip(*gradients, strict=True)]:
         assert torch.allclose(a, b, atol=1e-4)
@@ -101,8 +104,8 @@ def test_the_folded_attention_is_the_papers_formula():
 
 
 def test_masked_regions_do_not_reach_the_visible_tokens():
-    size = point_m2ae.Size(**PUBLISHED["point-m2ae-small"].size)
-    encoder, scales = point_m2ae.Encoder(size).eval(), point_m2ae.scales_of([cloud(1024)], size)
+    size = point_m2ae.M2AESize(**PUBLISHED["point-m2ae-small"].size)
+    encoder, scales = point_m2ae.M2AEEncoder(size).eval(), point_m2ae.scales_of([cloud(1024)], size)
     visible = point_m2ae.draw_visibility(scales, np.random.default_rng(0))
     assert visible[2].sum() == 4 and not visible[0].all()
     before = encoder(scales, visible)
@@ -123,8 +126,8 @@ def test_octants_and_columns_hold_every_point_once(count, most):
 
 def test_eigenfeatures_tell_a_line_from_a_plane():
     line, plane = (
-        blocks.eigenfeatures(cloud(900) * own, np.arange(900)).mean(axis=0)
-        for own in ([1, 0, 0], [1, 1, 0])
+        blocks.eigenfeatures(cloud(900) * axes, np.arange(900)).mean(axis=0)
+        for axes in ([1, 0, 0], [1, 1, 0])
     )
     assert line == pytest.approx([1, 0, 0, 0], abs=1e-3) and plane[1] > 0.4 and plane[2] < 1e-3
 

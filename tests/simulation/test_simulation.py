@@ -1,6 +1,5 @@
-import csv
-
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial import KDTree
 
@@ -95,12 +94,12 @@ def test_true_dbh_is_what_an_ideal_scan_shows():
 
 def test_a_plot_is_written_with_all_its_truth_and_repeats(tmp_path):
     options = {"seed": 2, "spacing": 0.1, "understorey": 1, "scans": 2}
-    silvapoint.simulate(tmp_path / "a.laz", **options)
+    result = silvapoint.simulate(tmp_path / "a.laz", **options)
     cloud = silvapoint.read_cloud(tmp_path / "a.laz")
     assert set(cloud.fields["true_fuel_class"]) == set(range(1, 9))
-    with (tmp_path / "a_trees.csv").open() as table:
-        tree_ids = {int(row["tree_id"]) for row in csv.DictReader(table)}
-    assert set(cloud.fields["true_tree_id"]) == {0, *tree_ids}
+    table = pd.read_csv(tmp_path / "a_trees.csv")
+    pd.testing.assert_frame_equal(table, result.tree_table, atol=1e-4)
+    assert set(cloud.fields["true_tree_id"]) == {0, *table.tree_id}
     assert len((tmp_path / "a_scanners.csv").read_text().splitlines()) == 3
     assert np.allclose(silvapoint.simulate(**options).cloud.xyz, cloud.xyz, rtol=0, atol=1e-9)
 

@@ -76,7 +76,7 @@ def test_any_virtual_point_cloud_is_read_or_refused_by_name(tmp_path_factory, li
     path = tmp_path_factory.getbasetemp() / "tiles.vpc"
     path.write_text(json.dumps(listing))
     try:
-        assert all(own.is_relative_to(path.parent) for own in tile_paths([path]))
+        assert all(tile.is_relative_to(path.parent) for tile in tile_paths([path]))
     except SilvapointError as error:
         assert "tiles.vpc" in str(error)
 
@@ -89,7 +89,7 @@ def test_a_header_that_claims_too_many_points_is_refused(tool, claimed, tree, tm
     struct.pack_into("<Q", content, 247, claimed)
     path.write_bytes(content)
     with pytest.raises(SilvapointError, match="damaged"):
-        getattr(silvapoint, tool)(path, tmp_path / ("out" + ".laz" * (tool == "segment")))
+        getattr(silvapoint, tool)(path, tmp_path / ("out.laz" if tool == "segment" else "out"))
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -105,7 +105,7 @@ def test_a_stray_point_changes_no_tree(away, all_wood, tmp_path):
 @pytest.mark.parametrize(
     "xyz", [np.empty((0, 3)), np.ones((1, 3)), np.ones((500, 3)), np.full((50, 3), np.nan)]
 )
-def test_kind_21_a_cloud_without_a_shape_gets_a_message(tool, xyz):
+def test_a_cloud_without_a_shape_gets_a_message(tool, xyz):
     with pytest.raises(SilvapointError, match="points can be used"):
         tool(xyz)
 
@@ -141,7 +141,9 @@ def test_the_names_of_files_and_fields_stay_text(tree, tmp_path):
     silvapoint.segment(scan, tmp_path / scan.name)
     silvapoint.evaluate(tmp_path / scan.name, MARKUP, tmp_path / "scores.html")
     pages = list(map(Page, tmp_path.rglob("*.html")))
-    assert len(pages) == 3 and all("script" not in own.tags and MARKUP in own.text for own in pages)
+    assert len(pages) == 3 and all(
+        "script" not in page.tags and MARKUP in page.text for page in pages
+    )
     for table in (labelled, tmp_path / "trees/trees.csv", tmp_path / "fuels/plots.csv"):
         with table.open(encoding="utf-8", newline="") as stream:
             marked = [cell for row in csv.reader(stream) for cell in row if MARKUP in cell]

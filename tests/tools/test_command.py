@@ -13,7 +13,7 @@ from silvapoint.tools import TOOLS
 ROOT = Path(__file__).parents[2]
 
 
-def test_kind_18_the_three_verbs_in_a_non_ascii_folder(tmp_path, command, monkeypatch):
+def test_simulate_segment_and_evaluate_work_in_a_non_ascii_folder(tmp_path, command, monkeypatch):
     folder = tmp_path / "forêt 森林"
     folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))

@@ -10,8 +10,9 @@ from silvapoint import SilvapointError, write_cloud
 from silvapoint.io import Cloud
 from silvapoint.woodleaf.model_file import load_model
 from silvapoint.woodleaf.training.examples import Example
-from silvapoint.woodleaf.training.labelled_clouds import Lesson, split_lessons
+from silvapoint.woodleaf.training.labelled_clouds import LabelledCloud
 from silvapoint.woodleaf.training.probe import svm_accuracy
+from silvapoint.woodleaf.training.validation import split_for_validation
 
 QUICK = {"simulated": 0, "batch_points": 3000, "truth_field": "wood"}
 
@@ -27,18 +28,21 @@ def labelled(tree, tmp_path):
 
 
 def same_weights(first, second):
-    return all(np.array_equal(own, second.weights[name]) for name, own in first.weights.items())
+    return all(np.array_equal(array, second.weights[name]) for name, array in first.weights.items())
 
 
 def test_no_labelled_point_is_in_both_parts(tree):
     wood = tree.fields["true_component"]
-    lesson = Lesson("a", Example(tree.xyz, wood), wood)
-    [taught], [held], how = split_lessons([lesson], ["a"], 0)
-    assert ((taught.example.wood >= 0) != (held.example.wood >= 0)).all() and "blocks" in how
-    assert (taught.guess[held.example.wood >= 0] == -1).all()
-    lessons = [Lesson(name, lesson.example, wood) for name in ("a1", "a2", "b1", "b2")]
-    parts = split_lessons(lessons, [*"aabb"], 0)[:2]
-    assert sorted("".join(own.name for own in part) for part in parts) == ["a1a2", "b1b2"]
+    example = Example(tree.xyz, wood)
+    split = split_for_validation([LabelledCloud("a", example, wood)], ["a"], 0)
+    [training], [validation] = split.training, split.validation
+    assert ((training.example.wood >= 0) != (validation.example.wood >= 0)).all()
+    assert "blocks" in split.description
+    assert (training.pseudo_labels[validation.example.wood >= 0] == -1).all()
+    clouds = [LabelledCloud(name, example, wood) for name in ("a1", "a2", "b1", "b2")]
+    split = split_for_validation(clouds, [*"aabb"], 0)
+    names = ["".join(cloud.name for cloud in part) for part in (split.training, split.validation)]
+    assert sorted(names) == ["a1a2", "b1b2"]
 
 
 def test_fine_tuning_learns_from_a_partly_labelled_cloud(tree, tree_labels, labelled, tmp_path):
@@ -49,7 +53,7 @@ def test_fine_tuning_learns_from_a_partly_labelled_cloud(tree, tree_labels, labe
         labelled(wood=np.where(known, wood, -1)), tmp_path / "m", steps=40, **QUICK
     )
     tuned = silvapoint.segment(tree, model=tmp_path / "m")
-    before, after = ((own.component == wood)[~known].mean() for own in (tree_labels, tuned))
+    before, after = ((labels.component == wood)[~known].mean() for labels in (tree_labels, tuned))
     assert result.chosen and after > before + 0.01
     assert {"tree", "FagSyl_BR01_01"} <= set(result.model.provenance["real_clouds"])
     assert "data:image/png" in (tmp_path / "m.html").read_text("utf-8")
@@ -60,10 +64,13 @@ def test_the_starting_model_is_kept_when_nothing_improves(labelled, tmp_path):
     result = silvapoint.train(labelled(), tmp_path / "m", steps=3, rate=0.2, **QUICK)
     assert "starting model was kept" in str(result)
     assert same_weights(load_model(tmp_path / "m"), load_model("default"))
+    assert result.history.steps.tolist() == [0, 1, 2, 3]
+    assert result.history.score.idxmax() == result.chosen == 0
+    assert result.history.loss.isna().tolist() == [True, False, False, False]
 
 
 def test_an_interrupted_run_goes_on(labelled, tmp_path):
-    shares = []
+    stages = []
 
     def interrupt(share, stage):
         if share > 0.6:
@@ -79,8 +86,8 @@ def test_an_interrupted_run_goes_on(labelled, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         silvapoint.train(**arguments, progress=interrupt)
     assert not (tmp_path / "m").exists()
-    result = silvapoint.train(**arguments, progress=lambda share, stage: shares.append(stage))
-    assert shares.count("Training") == 8 and "from a checkpoint" in str(result)
+    result = silvapoint.train(**arguments, progress=lambda share, stage: stages.append(stage))
+    assert stages.count("Training") == 8 and "from a checkpoint" in str(result)
     assert [check.steps for check in result.checks] == list(range(0, 17, 2))
 
 
@@ -107,7 +114,9 @@ def test_pretraining_gives_an_encoder_to_train_from(architecture, labelled, tree
     options = {"architecture": architecture, "steps": 24, "batch_points": 3000}
     result = silvapoint.pretrain(scan, encoder, probe=scan, **options)
     assert result.checks[-1].loss < result.checks[1].loss
-    assert result.checks[result.chosen].score == max(own.score for own in result.checks[1:]) > 0.55
+    assert (
+        result.checks[result.chosen].score == max(check.score for check in result.checks[1:]) > 0.55
+    )
     with pytest.raises(SilvapointError, match="pretrained encoder"):
         silvapoint.segment(tree, model=encoder)
     model = silvapoint.train(scan, tmp_path / "m", from_=encoder, steps=1, rate=1e-6, **QUICK).model
@@ -152,7 +161,7 @@ def test_unusable_labels_and_models_are_named(change, options, cause, tree, labe
     assert list(tmp_path.iterdir()) == [scan]
 
 
-def test_the_command(command, labelled, tmp_path):
+def test_the_command_trains_for_a_time_and_writes_its_report(command, labelled, tmp_path):
     options = "--truth-field", "wood", "--from", "default", "--minutes", 0.02, "--simulated", 1
     done = command("train", labelled(), *options, "-o", tmp_path / "m.safetensors", check=True)
     assert (
@@ -174,7 +183,7 @@ def test_the_command(command, labelled, tmp_path):
 def test_presets_on_generated_files(preset, name, field, codes, tree, tree_labels, tmp_path):
     truth = tree.fields["true_component"]
     others = {"ghent": "train/rc_2.txt", "heidelberg": "FagSyl_BR01_01_2019-07-08_q1_TLS-on_c.laz"}
-    for path in (tmp_path / own for own in (name, others.get(preset, name))):
+    for path in (tmp_path / relative for relative in (name, others.get(preset, name))):
         path.parent.mkdir(exist_ok=True)
         if field:
             write_cloud(path, Cloud(tree.xyz, {field: np.take(codes, truth).astype(np.uint8)}))

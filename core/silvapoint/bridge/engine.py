@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from .install import UNFINISHED, set_up
-from .processes import EngineError, Monitor, answer, python_command, run
+from .processes import EngineError, Monitor, last_output_line, python_command, run
 from .pythons import interpreter_in
 from .version import VERSION
 
@@ -30,7 +30,7 @@ def home() -> Path:
 
 
 def recall(topic: str) -> dict[str, Any]:
-    """What was remembered under ``topic``. Nothing, if that is missing or damaged."""
+    """The settings saved under ``topic``. Nothing, if that is missing or damaged."""
     try:
         return dict(json.loads((home() / "settings" / f"{topic}.json").read_bytes()))
     except (OSError, TypeError, ValueError):
@@ -96,12 +96,12 @@ class Engine:
             finally:
                 if not outcome:  # it was cancelled, or crashed
                     tidy = python_command(self.python, "-m", "silvapoint.tools.tidy", request)
-                    answer(tidy, Monitor())
+                    last_output_line(tidy, Monitor())
         if "error" in outcome:
             raise EngineError(outcome["error"])
         if status or "result" not in outcome:
-            said = [line for line in lines if not line.startswith(_EVENT)][-1:]
-            cause = said[0] if said else "It may have run out of memory."
+            printed = [line for line in lines if not line.startswith(_EVENT)]
+            cause = printed[-1] if printed else "It may have run out of memory."
             raise EngineError(f"The engine stopped unexpectedly (status {status}). {cause}")
         return outcome["result"]
 
@@ -112,7 +112,7 @@ class Engine:
 
 
 def _version_in(python: Path, monitor: Monitor) -> str | None:
-    return answer(
+    return last_output_line(
         python_command(python, "-c", "import silvapoint as s; print(s.__version__)"), monitor
     )
 

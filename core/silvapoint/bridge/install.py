@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Sequence
 
-from .processes import EngineError, Monitor, answer, python_command, run
+from .processes import EngineError, Monitor, last_output_line, python_command, run
 from .pythons import REQUIRED, interpreter_in, suitable_python
 
 CONSTRAINTS = Path(__file__).with_name("constraints.txt")
@@ -110,7 +110,7 @@ def set_up(environment: Path, package: Sequence[str], monitor: Monitor) -> Path:
     monitor.report(0, "Looking for Python")
     try:
         # An environment from an earlier release may stand on another Python.
-        if answer(python_command(python, "-c", _IS_USABLE), monitor) is None:
+        if last_output_line(python_command(python, "-c", _IS_USABLE), monitor) is None:
             _create(environment, monitor)
         (environment / UNFINISHED).touch()
     except OSError as error:
@@ -140,4 +140,4 @@ def set_up(environment: Path, package: Sequence[str], monitor: Monitor) -> Path:
 
 def _is_intel_mac(monitor: Monitor) -> bool:
     """An Intel host under Rosetta also calls its machine x86_64."""
-    return answer(["/usr/sbin/sysctl", "-n", "hw.optional.arm64"], monitor) != "1"
+    return last_output_line(["/usr/sbin/sysctl", "-n", "hw.optional.arm64"], monitor) != "1"

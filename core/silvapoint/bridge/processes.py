@@ -45,7 +45,9 @@ class Monitor:
 
 def _host_folders() -> list[Path]:
     named = [os.environ.get(name) for name in ("OSGEO4W_ROOT", "QGIS_PREFIX_PATH", "APPDIR")]
-    folders = [sys.prefix, sys.executable and str(Path(sys.executable).parent), *named]
+    folders = [sys.prefix, *named]
+    if sys.executable:
+        folders.append(str(Path(sys.executable).parent))
     return [Path(folder) for folder in folders if folder and folder not in _SYSTEM_FOLDERS]
 
 
@@ -59,8 +61,8 @@ def clean_environment() -> dict[str, str]:
     hosts = set(_host_folders())
     for name in set(_SEARCH_PATHS) & set(environment):
         entries = [Path(entry) for entry in environment[name].split(os.pathsep) if entry]
-        own = [str(entry) for entry in entries if not hosts & {entry, *entry.parents}]
-        environment[name] = os.pathsep.join(own)
+        kept = [str(entry) for entry in entries if not hosts & {entry, *entry.parents}]
+        environment[name] = os.pathsep.join(kept)
     return environment
 
 
@@ -133,7 +135,7 @@ def run(
                 time.sleep(POLL_SECONDS)
 
 
-def answer(command: Sequence[str], monitor: Monitor) -> str | None:
+def last_output_line(command: Sequence[str], monitor: Monitor) -> str | None:
     """The last line that ``command`` prints, or None if it cannot be started or fails."""
     try:
         status, lines = run(command, monitor)

@@ -8,7 +8,14 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-from .processes import EngineError, Monitor, answer, clean_environment, python_command, run
+from .processes import (
+    EngineError,
+    Monitor,
+    clean_environment,
+    last_output_line,
+    python_command,
+    run,
+)
 
 REQUIRED = "3.14"  # the newest for which pye57 has wheels
 _UV = "uv>=0.8,<1"
@@ -41,13 +48,13 @@ def candidates() -> Iterator[Path]:
     for root in filter(None, map(os.environ.get, ("LOCALAPPDATA", "PROGRAMFILES"))):
         for pattern in ("Programs/Python/Python3*/python.exe", "Python3*/python.exe"):
             found += sorted(Path(root).glob(pattern), reverse=True)
-    for prefix in (sys.base_prefix, sys.prefix):  # the host's own
+    for prefix in (sys.base_prefix, sys.prefix):  # the Python that the host embeds
         found += [Path(prefix, "python.exe"), Path(prefix, "bin", "python3")]
     return (path for path in dict.fromkeys(found) if path.is_file())
 
 
 def is_suitable(python: Path, monitor: Monitor) -> bool:
-    found = answer(python_command(python, "-c", _PROBE), monitor)
+    found = last_output_line(python_command(python, "-c", _PROBE), monitor)
     return found == f"{REQUIRED}.True"
 
 
@@ -58,13 +65,15 @@ def _get_uv(folder: Path, monitor: Monitor) -> str | None:
         return shutil.which("uv", path=os.pathsep.join(str(folder / d) for d in ("bin", "Scripts")))
 
     uv = shutil.which("uv") or installed()
-    for python in [] if uv else candidates():
-        bundled = answer(python_command(python, "-c", _BUNDLED_PIP), monitor)
+    if uv:
+        return uv
+    for python in candidates():
+        bundled = last_output_line(python_command(python, "-c", _BUNDLED_PIP), monitor)
         pip = [bundled] if bundled else ["-m", "pip"]
         options = ["install", "--upgrade", "--only-binary", ":all:", "--target", str(folder), _UV]
-        if answer(python_command(python, *pip, *options), monitor) is not None:
+        if last_output_line(python_command(python, *pip, *options), monitor) is not None:
             return installed()
-    return uv
+    return None
 
 
 def _fetch(folder: Path, monitor: Monitor) -> Path:

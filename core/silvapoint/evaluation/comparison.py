@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import stdev
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from silvapoint.evaluation.metrics import Scores, confusion_matrix, mean_of, score
 from silvapoint.labels import COMPONENT_COLOURS, FUEL_COLOURS, Component, Fuel
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 HEIGHT_BANDS = 10
 DRAWN_POINTS = 80_000
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Some points of a file, to draw."""
+class DrawnPoints:
+    """A random sample of a file's points, to draw."""
 
     xyz: np.ndarray
     truth: np.ndarray
@@ -30,12 +34,20 @@ class Comparison:
     name: str
     counts: np.ndarray
     ignored: int
-    sample: Sample
+    sample: DrawnPoints
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Of one figure over files or groups; ``deviation`` is the sample standard deviation."""
+    """Statistics of one score over files or groups; None where too few have that score.
+
+    Attributes
+    ----------
+    mean, lowest, highest
+        Of the files or groups, each of which counts once.
+    deviation
+        The sample standard deviation.
+    """
 
     mean: float | None
     deviation: float | None
@@ -45,30 +57,93 @@ class Spread:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """Scores of several files or groups, and the spread of the headline figures between them."""
+    """Scores of several files or groups.
+
+    Attributes
+    ----------
+    scores
+        By the name of the file or group.
+    spread
+        By the name of the score, such as "miou" or "wood_iou".
+    table
+        A DataFrame with a row per file or group, and its points and main scores as columns.
+    """
 
     scores: dict[str, Scores]
     spread: dict[str, Spread]
 
+    @property
+    def table(self) -> pd.DataFrame:
+        return _score_frame(self.scores)
+
 
 @dataclass(frozen=True)
 class Evaluation:
-    """``overall`` pools all points; ``files.spread`` has the means per file."""
+    """Predicted labels scored against true ones. Scores are shares from 0 to 1.
+
+    Attributes
+    ----------
+    classes
+        The names of the classes, in the order of the confusion matrix.
+    overall
+        The scores of all points pooled.
+    files
+        The scores of each file, and their mean and spread.
+    groups
+        The same for each grouping, such as "site". A group pools its files' points.
+    by_height
+        The scores in each tenth of the files' height ranges, lowest first.
+    ignored_points
+        How many points had no truth or no position.
+    class_table, confusion_table, height_table
+        DataFrames of the pooled scores per class, the confusion matrix, and ``by_height``.
+    """
 
     classes: list[str]
     overall: Scores
     files: Breakdown
-    groups: dict[str, Breakdown]  # by what is grouped, such as "site"
+    groups: dict[str, Breakdown]
     by_height: dict[str, Scores]
     ignored_points: int
 
+    @property
+    def class_table(self) -> pd.DataFrame:
+        return _frame({name: asdict(scores) for name, scores in self.overall.classes.items()})
 
-def headline(scores: Scores) -> dict[str, float | None]:
+    @property
+    def confusion_table(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(
+            self.overall.confusion,
+            index=pd.Index(self.classes, name="truth"),
+            columns=pd.Index([*self.classes, "other"], name="predicted"),
+        )
+
+    @property
+    def height_table(self) -> pd.DataFrame:
+        return _score_frame(self.by_height)
+
+
+def _frame(rows: Mapping[str, Mapping[str, float | None]]) -> pd.DataFrame:
+    """Rows of ``points`` and scores, by name. Undefined scores become NaN."""
+    import pandas as pd
+
+    return pd.DataFrame.from_dict(dict(rows), orient="index", dtype=float).astype({"points": int})
+
+
+def _score_frame(named: Mapping[str, Scores]) -> pd.DataFrame:
+    return _frame(
+        {name: {"points": scores.points, **main_scores(scores)} for name, scores in named.items()}
+    )
+
+
+def main_scores(scores: Scores) -> dict[str, float | None]:
     """The figures that tables show."""
     return {
         "overall_accuracy": scores.overall_accuracy,
         "balanced_accuracy": scores.balanced_accuracy,
-        **{f"{name}_iou": own.iou for name, own in scores.classes.items()},
+        **{f"{name}_iou": of_class.iou for name, of_class in scores.classes.items()},
         "miou": scores.miou,
         "mcc": scores.mcc,
     }
@@ -81,14 +156,6 @@ def class_colours(count: int) -> dict[str, str]:
     return {kind.name.lower(): COMPONENT_COLOURS[kind] for kind in map(Component, range(count))}
 
 
-def recode(values: np.ndarray, codes: Sequence[Sequence[float]]) -> np.ndarray:
-    """For each of ``values`` (N,), the index of the list in ``codes`` that holds it, or -1."""
-    index = np.full(len(values), -1, np.int8)
-    for position, own in enumerate(codes):
-        index[np.isin(values, own)] = position
-    return index
-
-
 def compare(
     name: str, xyz: np.ndarray, truth: np.ndarray, predicted: np.ndarray, classes: int
 ) -> Comparison:
@@ -97,12 +164,8 @@ def compare(
     Relative height runs from the lowest to the highest point that has a truth.
     """
     rows = np.flatnonzero((truth >= 0) & np.isfinite(xyz).all(axis=1))
-    ignored, z, truth, predicted = (
-        len(truth) - len(rows),
-        xyz[rows, 2],
-        truth[rows],
-        predicted[rows],
-    )
+    ignored = len(truth) - len(rows)
+    z, truth, predicted = xyz[rows, 2], truth[rows], predicted[rows]
     band = np.zeros(len(z), int)
     if len(z) and np.ptp(z):
         band = np.minimum((z - z.min()) / np.ptp(z) * HEIGHT_BANDS, HEIGHT_BANDS - 1).astype(int)
@@ -111,7 +174,7 @@ def compare(
         for k in range(HEIGHT_BANDS)
     ]
     drawn = np.random.default_rng(0).choice(len(z), min(len(z), DRAWN_POINTS), replace=False)
-    sample = Sample(xyz[rows[drawn]], truth[drawn], predicted[drawn])
+    sample = DrawnPoints(xyz[rows[drawn]], truth[drawn], predicted[drawn])
     return Comparison(name, np.array(counts), ignored, sample)
 
 
@@ -128,7 +191,7 @@ def _breakdown(members: Mapping[str, list[Comparison]], names: list[str]) -> Bre
         label: score(np.sum([file.counts for file in files], axis=(0, 1)), names)
         for label, files in members.items()
     }
-    rows = [headline(own) for own in scores.values()]
+    rows = [main_scores(member_scores) for member_scores in scores.values()]
     return Breakdown(scores, {figure: _spread([row[figure] for row in rows]) for figure in rows[0]})
 
 

@@ -58,10 +58,10 @@ def _rows_of(files: list[Path], sheet: Table, groups: list[tuple[str, ...]]) -> 
     rows = []
     for file in files:
         path = _comparable(str(file.absolute()))
-        namesakes = rows_named[path.name]
+        same_name = rows_named[path.name]
         # Folders count only where they tell files of one name apart.
-        in_folder = [r for r in namesakes if path.parts[-len(listed[r].parts) :] == listed[r].parts]
-        first, *others = in_folder or namesakes
+        in_folder = [r for r in same_name if path.parts[-len(listed[r].parts) :] == listed[r].parts]
+        first, *others = in_folder or same_name
         if differing := [row for row in others if groups[row] != groups[first]]:
             raise sheet.cell_error(
                 FILE,

@@ -8,7 +8,19 @@ import numpy as np
 
 @dataclass(frozen=True)
 class ClassScores:
-    """Shares from 0 to 1, or None where there is nothing to divide by."""
+    """Scores of one class: shares from 0 to 1, or None where there is nothing to divide by.
+
+    Attributes
+    ----------
+    points
+        The number of points that truly belong to the class.
+    iou
+        Intersection over union.
+    precision, recall, f1
+        User's accuracy, producer's accuracy, and their harmonic mean.
+    omission, commission
+        One minus recall, and one minus precision.
+    """
 
     points: int
     iou: float | None
@@ -21,7 +33,23 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class Scores:
-    """``confusion`` has a row per true class, and a last column for any other prediction."""
+    """Scores of a set of points. Each is None where there is nothing to divide by.
+
+    Attributes
+    ----------
+    points
+        The number of points that have a truth.
+    overall_accuracy
+        The share of them that was labelled correctly.
+    balanced_accuracy, miou
+        The means of recall and of IoU over the classes in the truth.
+    mcc
+        Matthews correlation coefficient, from -1 to 1.
+    classes
+        The scores of each class, by name.
+    confusion
+        A row per true class and a column per predicted one. A last column counts other predictions.
+    """
 
     points: int
     overall_accuracy: float | None
@@ -52,28 +80,30 @@ def mean_of(values: Sequence[float | None]) -> float | None:
 def score(confusion: np.ndarray, names: Sequence[str]) -> Scores:
     """All figures for ``confusion`` (K, K + 1). Means run over the classes in the truth."""
     counts = confusion.astype(np.float64)
-    right, true, called = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    correct, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     total = true.sum()
     classes = {
         name: ClassScores(
-            points=int(real),
-            iou=_share(hit, real + said - hit) if real else None,
-            precision=_share(hit, said),
-            recall=_share(hit, real),
-            f1=_share(2 * hit, real + said) if real else None,
-            omission=_share(real - hit, real),
-            commission=_share(said - hit, said),
+            points=int(in_truth),
+            iou=_share(hits, in_truth + in_prediction - hits) if in_truth else None,
+            precision=_share(hits, in_prediction),
+            recall=_share(hits, in_truth),
+            f1=_share(2 * hits, in_truth + in_prediction) if in_truth else None,
+            omission=_share(in_truth - hits, in_truth),
+            commission=_share(in_prediction - hits, in_prediction),
         )
-        for name, hit, real, said in zip(names, right, true, called[:-1], strict=True)
+        for name, hits, in_truth, in_prediction in zip(
+            names, correct, true, predicted[:-1], strict=True
+        )
     }
-    agreement = right.sum() * total - true @ called[:-1]
-    spread = np.sqrt((total**2 - called @ called) * (total**2 - true @ true))
+    covariance = correct.sum() * total - true @ predicted[:-1]
+    deviations = np.sqrt((total**2 - predicted @ predicted) * (total**2 - true @ true))
     return Scores(
         points=int(total),
-        overall_accuracy=_share(right.sum(), total),
+        overall_accuracy=_share(correct.sum(), total),
         balanced_accuracy=mean_of([scores.recall for scores in classes.values()]),
         miou=mean_of([scores.iou for scores in classes.values()]),
-        mcc=_share(float(agreement), float(spread)),
+        mcc=_share(float(covariance), float(deviations)),
         classes=classes,
         confusion=confusion.tolist(),
     )

@@ -1,9 +1,12 @@
 """Side views and charts."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from silvapoint.evaluation.comparison import Evaluation, Sample, class_colours, headline
+from silvapoint.evaluation.comparison import DrawnPoints, Evaluation, class_colours
+from silvapoint.evaluation.metrics import Scores
 from silvapoint.labels import Component
 from silvapoint.reports.drawing import draw_components, side_view
 
@@ -15,7 +18,7 @@ _ERRORS = {
 }
 
 
-def error_view(sample: Sample, classes: int) -> Figure:
+def error_view(sample: DrawnPoints, classes: int) -> Figure:
     """The truth, the prediction and their differences, side by side."""
     figure = Figure((12, 7))
     panels = figure.subplots(1, 3, sharey=True)
@@ -28,14 +31,19 @@ def error_view(sample: Sample, classes: int) -> Figure:
             )
         else:
             draw_components(axes, sample.xyz, labels)
-    swapped = [(truth == a) & (predicted == b) & (not of_fuel) for a, b in ((0, 1), (1, 0))]
-    side_view(
-        panels[2], sample.xyz, np.select([truth == predicted, *swapped], [0, 1, 2], 3), _ERRORS
-    )
+    error_kind = np.where(truth == predicted, 0, 3)  # indexes _ERRORS
+    if not of_fuel:
+        error_kind[(truth == Component.LEAF) & (predicted == Component.WOOD)] = 1
+        error_kind[(truth == Component.WOOD) & (predicted == Component.LEAF)] = 2
+    side_view(panels[2], sample.xyz, error_kind, _ERRORS)
     for axes, title in zip(panels, ("Truth", "Predicted", "Errors"), strict=True):
         axes.set_title(title)
     panels[0].set_ylabel("Height (m)")
     return figure
+
+
+def _iou_percent(named: Mapping[str, Scores], class_name: str) -> np.ndarray:
+    return 100 * np.array([scores.classes[class_name].iou for scores in named.values()], float)
 
 
 def accuracy_charts(evaluation: Evaluation) -> Figure:
@@ -45,10 +53,7 @@ def accuracy_charts(evaluation: Evaluation) -> Figure:
     bands, files = evaluation.by_height, evaluation.files.scores
     for row, name in enumerate(evaluation.classes):
         colour = class_colours(len(evaluation.classes))[name]
-        in_bands, in_files = (
-            100 * np.array([headline(own)[f"{name}_iou"] for own in scores.values()], float)
-            for scores in (bands, files)
-        )
+        in_bands, in_files = _iou_percent(bands, name), _iou_percent(files, name)
         by_height.plot(in_bands, list(bands), "o-", color=colour, label=name, clip_on=False)
         by_file.plot(in_files, [row] * len(files), "o", color=colour, alpha=0.6, clip_on=False)
     by_height.set(title="By relative height", ylabel="Share of each file's height")

@@ -2,19 +2,13 @@
 
 from collections.abc import Sequence
 
-from matplotlib.figure import Figure
-
 from silvapoint.evaluation.comparison import Comparison, Evaluation
 from silvapoint.evaluation.pictures import accuracy_charts, error_view
 from silvapoint.evaluation.tables import tables_of
-from silvapoint.reports.drawing import png
-from silvapoint.reports.pages import embedded_png, render_page
+from silvapoint.reports.drawing import embedded_figure
+from silvapoint.reports.pages import render_page
 
 MOST_VIEWS = 12
-
-
-def embedded(figure: Figure) -> str:
-    return embedded_png(png(figure))
 
 
 def render_report(evaluation: Evaluation, files: Sequence[Comparison], truth: str) -> str:
@@ -27,8 +21,9 @@ def render_report(evaluation: Evaluation, files: Sequence[Comparison], truth: st
         evaluation=evaluation,
         truth=truth,
         tables=tables_of(evaluation),
-        charts=embedded(accuracy_charts(evaluation)),
+        charts=embedded_figure(accuracy_charts(evaluation)),
         views={
-            file.name: embedded(error_view(file.sample, len(evaluation.classes))) for file in worst
+            file.name: embedded_figure(error_view(file.sample, len(evaluation.classes)))
+            for file in worst
         },
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from silvapoint.evaluation.comparison import Breakdown, Evaluation, headline
+from silvapoint.evaluation.comparison import Breakdown, Evaluation, main_scores
 from silvapoint.evaluation.metrics import Scores
 from silvapoint.reports.tables import TextTable
 
@@ -23,16 +23,19 @@ def _headings(figures: Iterable[str]) -> list[str]:
     ]
 
 
+def _cell(figure: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if figure == "mcc" else f"{100 * value:.1f}"
+
+
 def _cells(figures: Mapping[str, float | None]) -> list[str]:
-    return [
-        "-" if value is None else f"{value:.3f}" if figure == "mcc" else f"{100 * value:.1f}"
-        for figure, value in figures.items()
-    ]
+    return [_cell(figure, value) for figure, value in figures.items()]
 
 
 def _score_table(title: str, first: str, scores: Mapping[str, Scores]) -> TextTable:
-    figures = headline(next(iter(scores.values())))
-    rows = [[name, f"{own.points:,}", *_cells(headline(own))] for name, own in scores.items()]
+    figures = main_scores(next(iter(scores.values())))
+    rows = [[name, f"{row.points:,}", *_cells(main_scores(row))] for name, row in scores.items()]
     return TextTable(title, [first, "Points", *_headings(figures)], rows)
 
 
@@ -40,18 +43,20 @@ def _breakdown_table(kind: str, breakdown: Breakdown) -> TextTable:
     table = _score_table(f"Per {kind} (%)", kind.capitalize(), breakdown.scores)
     if len(breakdown.scores) > 1:
         for label, statistic in (("Mean", "mean"), ("Standard deviation", "deviation")):
-            figures = {name: getattr(own, statistic) for name, own in breakdown.spread.items()}
+            figures = {
+                name: getattr(spread, statistic) for name, spread in breakdown.spread.items()
+            }
             table.rows.append([label, "", *_cells(figures)])
     return table
 
 
 def tables_of(evaluation: Evaluation) -> list[TextTable]:
     overall = evaluation.overall
-    per_class = {name: asdict(own) for name, own in overall.classes.items()}
+    per_class = {name: asdict(scores) for name, scores in overall.classes.items()}
     points = {name: figures.pop("points") for name, figures in per_class.items()}
     return [
         _breakdown_table("file", evaluation.files),
-        *(_breakdown_table(kind, own) for kind, own in evaluation.groups.items()),
+        *(_breakdown_table(kind, breakdown) for kind, breakdown in evaluation.groups.items()),
         TextTable(
             "Per class, all points (%)",
             ["Class", "Points", *_headings(per_class[evaluation.classes[0]])],

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from silvapoint.labels import COMPONENT_COLOURS, Component
+from silvapoint.reports.pages import embedded_png
 
 MOST_DRAWN = 400_000
 
@@ -17,6 +18,11 @@ def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100, bbox_inches="tight")
     return buffer.getvalue()
+
+
+def embedded_figure(figure: Figure) -> str:
+    """``figure`` as a data URL, for the ``src`` of an image in a page."""
+    return embedded_png(png(figure))
 
 
 def side_view(axes: Axes, xyz: np.ndarray, kind: np.ndarray, legend: dict[str, str]) -> None:

@@ -9,7 +9,7 @@ from silvapoint.jobs import OutputFile
 
 
 def report_files(output: Path, named: bool = True) -> list[OutputFile]:
-    """The page and its figures. Only one that is ``output`` itself counts as ``named``."""
+    """The HTML page and its JSON file. The one at ``output`` counts as ``named`` by the user."""
     path = output / "evaluation.html" if output.is_dir() or not output.suffix else output
     if path.suffix.lower() not in (".html", ".json"):
         raise SilvapointError(f"The report's name must end in .html, not {path.suffix}.")

@@ -1,4 +1,4 @@
-"""Fill a package's templates. Whatever goes into them stays text."""
+"""Fill a package's templates. Values are escaped, so none can add markup."""
 
 import json
 from base64 import b64encode

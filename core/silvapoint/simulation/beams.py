@@ -12,7 +12,8 @@ import numpy as np
 from silvapoint_models.parallel import kernel
 
 HITS_PER_BEAM = 4
-FAINTEST = 0.03  # share of a footprint below which a hit is forgotten
+MIN_COVERAGE = 0.03  # share of a footprint below which a hit is ignored
+MIN_RANGE = 0.3  # metres
 
 Vector = tuple[float, float, float]
 
@@ -130,7 +131,7 @@ def cast(
     shape = (len(columns), len(rows), HITS_PER_BEAM)
     ranges = np.full(shape, np.inf, np.float32)
     shares = np.zeros(shape, np.float32)
-    struck = np.zeros(shape, np.int32)
+    solid_index = np.zeros(shape, np.int32)
     east, north = np.cos(columns * step), np.sin(columns * step)
     level, up = np.cos(rows * step), np.sin(rows * step)
     circle = round(2 * math.pi / step)
@@ -152,22 +153,28 @@ def cast(
                     else:
                         distance, share = _hit_blade(beam, solid, footprint)
                     place = HITS_PER_BEAM - 1
-                    if not (share > FAINTEST and 0.3 < distance < ranges[column, row, place]):
+                    if not (
+                        share > MIN_COVERAGE and MIN_RANGE < distance < ranges[column, row, place]
+                    ):
                         continue
                     while place and ranges[column, row, place - 1] > distance:
                         ranges[column, row, place] = ranges[column, row, place - 1]
                         shares[column, row, place] = shares[column, row, place - 1]
-                        struck[column, row, place] = struck[column, row, place - 1]
+                        solid_index[column, row, place] = solid_index[column, row, place - 1]
                         place -= 1
                     ranges[column, row, place] = distance
                     shares[column, row, place] = share
-                    struck[column, row, place] = index
-    return ranges, shares, struck
+                    solid_index[column, row, place] = index
+    return ranges, shares, solid_index
 
 
 @kernel
 def echoes(
-    ranges: np.ndarray, shares: np.ndarray, struck: np.ndarray, resolution: float, threshold: float
+    ranges: np.ndarray,
+    shares: np.ndarray,
+    solid_index: np.ndarray,
+    resolution: float,
+    threshold: float,
 ) -> np.ndarray:
     """Turn hits (beams, HITS_PER_BEAM) into returns.
 
@@ -194,7 +201,7 @@ def echoes(
             if energy >= threshold:
                 number += 1
                 found[count, 0], found[count, 1] = beam, moment / energy
-                found[count, 2] = struck[beam, strongest]
+                found[count, 2] = solid_index[beam, strongest]
                 found[count, 3] = abs(moment / energy - ranges[beam, strongest])
                 found[count, 4] = number
                 count += 1

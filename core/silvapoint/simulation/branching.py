@@ -51,9 +51,9 @@ def extend(
 ) -> np.ndarray:
     """Polylines (B, segments + 1, 3) that wander from ``heading`` and bend up by ``lift``."""
     kinks = rng.normal(size=(len(start), segments, 3)) * [1, 1, 1 - 0.6 * flatness]
-    drift = np.cumsum(kinks, axis=1) * wander / np.sqrt(segments)
+    random_walk = np.cumsum(kinks, axis=1) * wander / np.sqrt(segments)
     bend = np.reshape(lift, (-1, 1, 1)) * np.linspace(0.1, 1, segments)[:, None] * UP
-    steps = unit(heading[:, None] + 0.6 * drift + 0.3 * wander * kinks + bend)
+    steps = unit(heading[:, None] + 0.6 * random_walk + 0.3 * wander * kinks + bend)
     path = np.cumsum(steps * (length / segments)[:, None, None], axis=1)
     return start[:, None] + np.pad(path, ((0, 0), (1, 0), (0, 0)))
 
@@ -83,7 +83,7 @@ def _limbs(rng: np.random.Generator, form: Form, stem: Branches) -> Branches:
     dead = rng.poisson((form.height - depth) * form.dead_limbs_per_metre)
     sprouts = 0 if form.needles or rng.random() < 0.6 else rng.poisson(0.8 * form.height)
 
-    rise = rng.random(living)  # within the crown
+    rise = rng.random(living)  # relative height within the crown
     beyond = np.where(rise < form.widest, 0.8 / form.widest, 1 / (1 - form.widest))
     beyond = beyond * np.abs(rise - form.widest)
     outline = 1 - beyond if form.needles and form.widest < 0.3 else np.sqrt(1 - beyond**2)

@@ -1,4 +1,4 @@
-"""Hang leaves or needles on the tips of a skeleton."""
+"""Place leaves or needles on the tips of a skeleton."""
 
 import numpy as np
 
@@ -11,13 +11,13 @@ THICKEST_SHOOT = 0.005  # metres of radius
 
 
 def leafy_shoots(form: Form, branches: Branches, radii: np.ndarray) -> np.ndarray:
-    """Which segments (B * S,) are thin shoots clad in foliage.
+    """Which segments (B * S,) are thin shoots that carry foliage.
 
     Their points count as foliage, as they do when people label scans.
     """
     to_tip = branches.length[:, None] * (1 - np.arange(0.5, branches.segments) / branches.segments)
-    clad = branches.alive[:, None] & (to_tip < form.leafy_length)
-    return (clad & (radii[:, 1:] < THICKEST_SHOOT)).ravel()
+    in_leaf = branches.alive[:, None] & (to_tip < form.leafy_length)
+    return (in_leaf & (radii[:, 1:] < THICKEST_SHOOT)).ravel()
 
 
 def _attachments(

@@ -19,7 +19,7 @@ class Form:
     limbs_per_metre: float
     whorl_spacing: float  # 0 for limbs that do not grow in whorls
     limb_angle: float  # from the stem, at the crown base
-    forks: float  # mean number of limbs that rival the stem
+    forks: float  # mean number of codominant limbs
     dead_limbs_per_metre: float
     twig_angle: float
     twig_spacing: float  # on a branch one metre long
@@ -36,14 +36,14 @@ class Form:
     leaf_width: float
     leaf_tilt: float  # scatter of leaf normals about the vertical
     leafy_length: float  # how far back from a tip the foliage reaches
-    leaf_area_index: float  # one-sided leaf area over the crown's shadow
+    leaf_area_index: float  # one-sided leaf area over the crown projection area
 
     @property
     def leaf_area(self) -> float:
-        """One-sided square metres. A deep, narrow crown carries more than its shadow tells."""
+        """One-sided square metres. A deep, narrow crown carries more per unit of ground."""
         depth = self.height * (1 - self.crown_base)
-        shadow = np.pi * (0.85 * self.crown_radius) ** 2
-        return self.leaf_area_index * shadow * (0.8 + 0.08 * depth / self.crown_radius)
+        projection = np.pi * (0.85 * self.crown_radius) ** 2
+        return self.leaf_area_index * projection * (0.8 + 0.08 * depth / self.crown_radius)
 
 
 Ranges = dict[str, tuple[float, float]]

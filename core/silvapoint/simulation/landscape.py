@@ -13,18 +13,18 @@ PULSES = 3  # per square metre
 
 
 @dataclass(frozen=True)
-class Species:
+class SimulatedSpecies:
     radius: float  # of a crown, in metres
     depth: float  # from its top to its rim
     roundness: float  # 1 for a cone
-    gaps: float  # the chance that a pulse also reaches the ground
+    gap_fraction: float  # the chance that a pulse also reaches the ground
     colour: tuple[float, float, float, float]  # near infrared, red, green, blue
 
 
 SPECIES = {
-    "Beech": Species(4.5, 4, 2.5, 0.3, (0.78, 0.33, 0.48, 0.24)),
-    "Scots pine": Species(3.2, 3.5, 2, 0.6, (0.58, 0.30, 0.39, 0.29)),
-    "Spruce": Species(2.8, 8, 1.1, 0.4, (0.52, 0.21, 0.33, 0.24)),
+    "Beech": SimulatedSpecies(4.5, 4, 2.5, 0.3, (0.78, 0.33, 0.48, 0.24)),
+    "Scots pine": SimulatedSpecies(3.2, 3.5, 2, 0.6, (0.58, 0.30, 0.39, 0.29)),
+    "Spruce": SimulatedSpecies(2.8, 8, 1.1, 0.4, (0.52, 0.21, 0.33, 0.24)),
 }
 _MEADOW = (0.66, 0.55, 0.58, 0.36)
 
@@ -43,7 +43,7 @@ def _ground(xy: np.ndarray) -> np.ndarray:
     return 400 + 0.05 * xy[:, 0] + 6 * np.sin(xy[:, 1] / 70)
 
 
-def _grow(species: Species, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _grow(species: SimulatedSpecies, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A stand's canopy height (P, P) and colour (4, P, P)."""
     side, age = round(STAND / PIXEL), rng.uniform(0.8, 1.2)
     height = np.zeros((side, side))
@@ -72,7 +72,7 @@ def simulate_landscape(stands_across: int, seed: int) -> Landscape:
         if name:
             window = np.s_[row * side : (row + 1) * side, column * side : (column + 1) * side]
             height[window], colour[:, *window] = _grow(SPECIES[name], rng)
-            gaps[window] = SPECIES[name].gaps * rng.normal(1, 0.15)
+            gaps[window] = SPECIES[name].gap_fraction * rng.normal(1, 0.15)
     sun = 1 + 0.35 * np.tanh(np.gradient(ndimage.gaussian_filter(height, 0.7), axis=0))
     image = (255 * colour * sun * rng.normal(1, 0.04, height.shape)).clip(1, 254).astype(np.uint8)
 
@@ -83,18 +83,18 @@ def simulate_landscape(stands_across: int, seed: int) -> Landscape:
     xy = xy[np.argsort(xy[:, 1] // 1 * 1e4 + xy[:, 0])]  # as scan lines
     cell = tuple((xy[:, ::-1] / PIXEL).astype(int).T)
     first = np.maximum(height[cell] - rng.exponential(0.1 + gaps[cell]), 0)
-    twice = (first > 0) & (rng.random(len(xy)) < gaps[cell])
-    pulse = np.repeat(np.arange(len(xy)), 1 + twice)
+    two_returns = (first > 0) & (rng.random(len(xy)) < gaps[cell])
+    pulse = np.repeat(np.arange(len(xy)), 1 + two_returns)
     second = np.diff(pulse, prepend=-1) == 0
     above = np.where(second, 0, first[pulse])
     xyz = np.column_stack([xy[pulse], np.round(_ground(xy[pulse]) + above, 2)])
     intensity = (
-        2000 * colour[0][cell][pulse] / (1 + twice[pulse]) * rng.lognormal(0, 0.2, len(pulse))
+        2000 * colour[0][cell][pulse] / (1 + two_returns[pulse]) * rng.lognormal(0, 0.2, len(pulse))
     )
     fields = {
         "intensity": intensity.astype(np.uint16),
         "return_number": (1 + second).astype(np.uint8),
-        "number_of_returns": (1 + twice[pulse]).astype(np.uint8),
+        "number_of_returns": (1 + two_returns[pulse]).astype(np.uint8),
         "classification": np.where(above > 0, 5, 2).astype(np.uint8),
     }
     return Landscape(stands, image, xyz, fields)

@@ -19,7 +19,7 @@ FOLIAGE = (Fuel.CANOPY_FOLIAGE, Fuel.SURFACE_FOLIAGE)
 
 @dataclass(frozen=True)
 class Scanner:
-    """An instrument and the weather. Lengths are metres; the defaults make no errors."""
+    """The sources of error in a scan. Lengths are metres; the defaults make no errors."""
 
     exit_radius: float = 1e-5
     divergence: float = 0.0  # half-angle, radians
@@ -107,8 +107,8 @@ def _sweep(
         return
     for columns in _column_blocks(aimed, circle, max(1, BEAMS_PER_BLOCK // len(rows))):
         hits = beams.cast(solids, rods, bounds, columns, rows, *optics)
-        ranges, shares, struck = (hit.reshape(-1, beams.HITS_PER_BEAM) for hit in hits)
-        found = beams.echoes(ranges, shares, struck, scanner.resolution, scanner.threshold)
+        ranges, shares, solid_index = (hit.reshape(-1, beams.HITS_PER_BEAM) for hit in hits)
+        found = beams.echoes(ranges, shares, solid_index, scanner.resolution, scanner.threshold)
         found = found[(found[:, 3] <= scanner.ghost_limit) & (found[:, 4] <= scanner.returns)]
         found = found[wanted[found[:, 2].astype(int)]]
         column, row = np.divmod(found[:, 0].astype(int), len(rows))
@@ -140,8 +140,8 @@ def scan(
     wanted = fuel != Fuel.UNUSABLE
     radius = np.pad(scene.rods["start_radius"], (0, len(scene.blades)))
     # Twigs and leaves flutter anywhere; high in a crown the limbs sway too.
-    aloft = np.clip((solids[:, 2] - positions[:, 2].mean()) / 25, 0, 1)
-    flexibility = np.maximum(1 / (1 + (radius / 0.012) ** 2), aloft**2)
+    relative_height = np.clip((solids[:, 2] - positions[:, 2].mean()) / 25, 0, 1)
+    flexibility = np.maximum(1 / (1 + (radius / 0.012) ** 2), relative_height**2)
     flexibility *= np.isin(fuel, [*FOLIAGE, Fuel.BRANCH, Fuel.STEM])
     roughness = np.where(fuel == Fuel.GROUND, scanner.bark, np.minimum(scanner.bark, radius / 15))
     # Furrows run up the stem; lumps are broad.

@@ -1,4 +1,7 @@
-"""The two solids that simulated forests are made of."""
+"""The two solids that simulated forests are made of.
+
+A rod is a truncated cone, for wood and shoots. A blade is a flat ellipse, for leaves and soil.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

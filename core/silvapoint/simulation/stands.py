@@ -7,8 +7,9 @@ import numpy as np
 from silvapoint.labels import Fuel
 from silvapoint.simulation import floor
 from silvapoint.simulation.forms import FORM_GROUPS, draw_form
+from silvapoint.simulation.results import TreeTruth
 from silvapoint.simulation.shapes import UP, Scene, make_discs
-from silvapoint.simulation.trees import TreeTruth, grow_tree
+from silvapoint.simulation.trees import grow_tree
 
 TRIPOD_HEIGHT = 1.5
 

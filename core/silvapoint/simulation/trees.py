@@ -8,26 +8,8 @@ from silvapoint.labels import Fuel
 from silvapoint.simulation.branching import BREAST_HEIGHT, Branches, branch_radii, grow_skeleton
 from silvapoint.simulation.foliage import grow_foliage, leafy_shoots
 from silvapoint.simulation.forms import Form
+from silvapoint.simulation.results import TreeTruth
 from silvapoint.simulation.shapes import Scene, blade_areas, make_rods, rod_volumes, unit
-
-
-@dataclass(frozen=True)
-class TreeTruth:
-    """What a tree really measures. ``x``, ``y`` and ``z`` are the foot of its stem."""
-
-    tree_id: int
-    form: str
-    x: float
-    y: float
-    z: float
-    height_m: float
-    dbh_m: float
-    crown_base_m: float
-    volume_m3: float
-    stem_volume_m3: float
-    volume_over_7cm_m3: float
-    volume_over_10cm_m3: float
-    leaf_area_m2: float
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from silvapoint.tools.benchmark_tool import benchmark
 from silvapoint.tools.declaration import TOOLS
 from silvapoint.tools.evaluate_tool import evaluate
 from silvapoint.tools.fuels_tool import fuels
+from silvapoint.tools.pretrain_tool import pretrain
 from silvapoint.tools.qsm_tool import qsm
 from silvapoint.tools.segment_tool import segment
 from silvapoint.tools.simulate_tool import simulate
@@ -18,7 +19,7 @@ from silvapoint.tools.species.mapping_tools import (
     species_classify,
     species_summarise,
 )
-from silvapoint.tools.train_tool import pretrain, train
+from silvapoint.tools.train_tool import train
 
 __all__ = [
     "TOOLS",

@@ -33,8 +33,9 @@ def as_option(parameter: Parameter) -> click.Parameter:
     limits = (
         f" {parameter.expected().capitalize()}." if parameter.bounds or parameter.choices else ""
     )
+    flags = ["-o", flag] if parameter.kind == "output" else [flag]
     return click.Option(
-        [*["-o"] * (parameter.kind == "output"), flag, parameter.name],
+        [*flags, parameter.name],
         type=str,
         required=required,
         multiple=parameter.kind in SEVERAL_PATHS,
@@ -66,7 +67,7 @@ def _progress_bar(quiet: bool) -> Iterator[Progress]:
 def _as_command(tool: Tool) -> click.Command:
     def run(show_progress: bool | None, **arguments: Any) -> None:
         quiet = not (sys.stderr.isatty() if show_progress is None else show_progress)
-        with messages.collected(pass_on=False) as said:
+        with messages.collected(pass_on=False) as collected:
             try:
                 with _progress_bar(quiet) as progress:
                     result = tool.run(**arguments, progress=progress)
@@ -74,7 +75,7 @@ def _as_command(tool: Tool) -> click.Command:
                 if not is_reported(error):
                     raise
                 partial = error.result if isinstance(error, IncompleteResultError) else None
-                if shown := str(partial or "\n".join(map(str, said))).strip():
+                if shown := str(partial or "\n".join(map(str, collected))).strip():
                     click.echo(shown)
                 message = describe(error).replace("set 'overwrite'", "add --overwrite")
                 raise click.ClickException(message) from None

@@ -11,7 +11,7 @@ from silvapoint.tools import evaluate, segment, simulate
 
 def demo(folder: Path) -> None:
     scan, labelled = folder / "simulated.laz", folder / "labelled.laz"
-    # The folder is the demo's own, and may be from any version.
+    # Only the demo writes to this folder, so files of any earlier version may be replaced.
     picture, report = folder / "labelled.png", folder / "evaluation.html"
     print(simulate(scan, seed=4, overwrite=True))
     print(segment(scan, labelled))

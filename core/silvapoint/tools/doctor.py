@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def examine() -> Iterator[Finding]:
     for requirement in metadata.requires("silvapoint") or []:
         if "extra ==" not in requirement:
             name = re.split(r"[^\w-]", requirement)[0]
-            yield _attempt(name, lambda name=name: _library(name))  # type: ignore[misc]
+            yield _attempt(name, partial(_library, name))
     yield _attempt("device", _device)
     yield _attempt("trial run", _trial_run)
     yield _attempt("species trial", _trial_map)

@@ -1,58 +1,13 @@
 """The ``simulate`` tool."""
 
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import numpy as np
-
-from silvapoint import jobs, messages
-from silvapoint.errors import SilvapointError
-from silvapoint.io import Cloud, check_writable
-from silvapoint.io.formats import write_pieces
 from silvapoint.io.inputs import PathLike
-from silvapoint.jobs import provenance
-from silvapoint.progress import Progress, portion, silent
-from silvapoint.reports.files import paths_of
+from silvapoint.progress import Progress, silent
 from silvapoint.simulation.forms import FORM_GROUPS, FORMS
+from silvapoint.simulation.results import SimulationResult
 from silvapoint.tools.declaration import Parameter, tool
 from silvapoint.tools.inputs import Overwrite
-
-if TYPE_CHECKING:
-    from silvapoint.simulation.trees import TreeTruth
-
-MOST_POINTS = 100_000_000
-DEFAULT_SPACING = {"plot": 0.05, "tree": 0.012}
-
-
-@dataclass(frozen=True)
-class Simulation(messages.Result):
-    """A simulated scan. The cloud's fields hold each point's truth, and ``trees`` each tree's."""
-
-    cloud: Cloud
-    trees: list[TreeTruth]
-    written: list[Path]
-
-    def summary(self) -> str:
-        trees = "1 tree" if len(self.trees) == 1 else f"{len(self.trees)} trees"
-        wrote = "".join(f"\nWrote {path}" for path in self.written)
-        return f"Simulated {len(self.cloud):,} points on {trees}.{wrote}"
-
-
-def _write(simulation: Simulation, job: jobs.Job) -> None:
-    from silvapoint.io.table_writer import write_table
-
-    cloud_path, trees_path, scanners_path = map(job.path, simulation.written)
-    rows = [asdict(tree) for tree in simulation.trees]
-    trees = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    positions = np.asarray(simulation.cloud.scanners)
-    scanners = {
-        "scan_id": np.arange(len(positions)) + 1,
-        **dict(zip("xyz", positions.T, strict=True)),
-    }
-    write_table(trees_path, trees)
-    write_table(scanners_path, scanners)
-    write_pieces(cloud_path, [simulation.cloud], provenance.as_text())
 
 
 @tool("Simulate a scan")
@@ -145,66 +100,22 @@ def simulate(
     ] = None,
     overwrite: Overwrite = False,
     progress: Progress = silent,
-) -> Simulation:
+) -> SimulationResult:
     """Grow a tree or a plot and scan it, with the truth for every point and every tree."""
-    from silvapoint.simulation import stands
-    from silvapoint.simulation.scanner import Scanner, pilot_scan, scan
+    from silvapoint.simulation.pipeline import SimulationOptions, simulate_scan
 
-    outputs = []
-    if output is not None:
-        path = Path(output)
-        check_writable(path)
-        tables = (path.with_name(f"{path.stem}_{kind}.csv") for kind in ("trees", "scanners"))
-        outputs = [
-            jobs.OutputFile(path),
-            *(jobs.OutputFile(table, named=False) for table in tables),
-        ]
-    beam_spacing = spacing or DEFAULT_SPACING[scene]
-
-    def work(job: jobs.Job) -> Simulation:
-        progress(0, "Growing")
-        # Separate streams, so that the same forest can be scanned in different ways.
-        growth, optics, noise = np.random.default_rng(seed).spawn(3)
-        if scene == "tree":
-            stand = stands.single_tree(growth, form, leaves, scans)
-        else:
-            stand = stands.plot(growth, form, leaves, scans, plot_size, slope, understorey)
-        instrument = Scanner() if scanner == "ideal" else Scanner.draw(optics, scanner == "mobile")
-        instrument = replace(
-            instrument,
-            wind=instrument.wind if wind is None else wind,
-            registration=instrument.registration if registration is None else registration,
-        )
-        if beam_spacing < 0.02 or scans > 20:
-            expected = (
-                pilot_scan(optics, stand.scene, stand.positions, instrument) / beam_spacing**2
-            )
-            if expected > MOST_POINTS:
-                raise SilvapointError(
-                    f"That would give about {expected / 1e6:,.0f} million points, and the limit is "
-                    f"{MOST_POINTS / 1e6:.0f} million. Widen 'spacing' or lower 'scans'."
-                )
-        returns = scan(
-            noise,
-            stand.scene,
-            stand.positions,
-            instrument,
-            beam_spacing,
-            portion(progress, 0.1, 0.9),
-        )
-        fields = {
-            "true_component": returns.component,
-            "true_fuel_class": returns.fuel_class,
-            "true_tree_id": returns.tree_id,
-            "scan_id": returns.scan_id,
-        }
-        cloud = Cloud(returns.xyz.round(4), fields, scanners=stand.positions)
-        simulation = Simulation(cloud, stand.trees, paths_of(outputs))
-        if outputs:
-            progress(0.9, "Writing")
-            _write(simulation, job)
-        return simulation
-
-    simulation = jobs.run(outputs, work)
-    progress(1, "Done")
-    return simulation
+    options = SimulationOptions(
+        seed=seed,
+        scene=scene,
+        form=form,
+        leaves=leaves,
+        spacing=spacing,
+        scans=scans,
+        scanner=scanner,
+        plot_size=plot_size,
+        slope=slope,
+        understorey=understorey,
+        wind=wind,
+        registration=registration,
+    )
+    return simulate_scan(output, options, progress)

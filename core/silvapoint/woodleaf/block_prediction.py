@@ -7,23 +7,22 @@ import numpy as np
 import torch
 
 from silvapoint.progress import Progress
-from silvapoint.woodleaf.training.block_crops import FEWEST_POINTS
-from silvapoint_models.architectures import Architecture
+from silvapoint_models.architectures import PublishedArchitecture
 from silvapoint_models.published import blocks
 
-_AT_ONCE = 8192  # points
+_BATCH_POINTS = 8192
 _HALF_STEPS = np.array([[0, 0], [0.5, 0.5], [0.5, 0], [0, 0.5]])
 
 
 def _batches(parts: Iterable[np.ndarray], least: int, alone: float) -> Iterator[list[np.ndarray]]:
-    """Groups of ``parts``, each padded to ``least`` rows. One over ``alone`` is its own group."""
+    """Groups of ``parts``, each padded to ``least`` rows. One over ``alone`` stays single."""
     waiting: list[np.ndarray] = []
     for rows in parts:
         if len(rows) > alone:
             yield [rows]
             continue
         waiting.append(np.resize(rows, max(len(rows), least)))
-        if sum(map(len, waiting)) >= _AT_ONCE:
+        if sum(map(len, waiting)) >= _BATCH_POINTS:
             yield waiting
             waiting = []
     if waiting:
@@ -44,7 +43,11 @@ def _logits(
 
 
 def octant_logits(
-    network: Any, architecture: Architecture, xyz: np.ndarray, most: int, progress: Progress
+    network: Any,
+    architecture: PublishedArchitecture,
+    xyz: np.ndarray,
+    most: int,
+    progress: Progress,
 ) -> np.ndarray:
     """Log-odds (N,) from octants of up to ``most`` points, each passed whole."""
     batches = _batches(blocks.octants(xyz, most), architecture.points, architecture.points)
@@ -62,7 +65,7 @@ def column_logits(
     """
     rng = np.random.default_rng(vote)
     xy = xyz[:, :2] + blocks.COLUMN * (_HALF_STEPS[vote] if vote < 4 else rng.random(2))
-    batches = _batches(blocks.columns(xy, most, rng), FEWEST_POINTS, np.inf)
+    batches = _batches(blocks.columns(xy, most, rng), blocks.FEWEST_POINTS, np.inf)
     logits = _logits(
         network,
         len(xyz),

@@ -1,39 +1,22 @@
 """Make, save and load wood-leaf models."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from silvapoint.errors import SilvapointError
+from silvapoint.io.inputs import PathLike
 from silvapoint.io.models import opened_model, write_model
+from silvapoint.woodleaf.model import WoodLeafModel
 from silvapoint_models import DEFAULT_MODEL
-from silvapoint_models.architectures import NAMES, PUBLISHED, VOXEL_UNET
+from silvapoint_models.architectures import NAMES, PUBLISHED, VOXEL_UNET, Layout
 from silvapoint_models.geometry.voxels import FINEST_VOXEL
-from silvapoint_models.unet.voxel_unet import Layout, initial_weights
+from silvapoint_models.unet.voxel_unet import initial_weights
 
+# Limits on what a file may ask for, so that a damaged one cannot exhaust the memory.
 _WIDEST, _MOST_BLOCKS, _DEEPEST = 1024, 16, 10
-
-
-@dataclass(frozen=True)
-class WoodLeafModel:
-    layout: Layout | str  # of the default network, or the name of a published one
-    weights: dict[str, np.ndarray]
-    provenance: dict[str, Any]  # how it was trained, as JSON values
-    encoder_only: bool = False  # it is pretrained, and cannot label points yet
-
-    @property
-    def architecture(self) -> str:
-        return self.layout if isinstance(self.layout, str) else VOXEL_UNET
-
-    def network(self, device: str) -> Any:
-        """A published network as a torch module with these weights."""
-        import torch
-
-        network = PUBLISHED[self.architecture].build(self.encoder_only)
-        network.load_state_dict({name: torch.tensor(own) for name, own in self.weights.items()})
-        return network.to(device)
 
 
 def new_model(layout: Layout | str, seed: int = 0, encoder_only: bool = False) -> WoodLeafModel:
@@ -48,14 +31,18 @@ def new_model(layout: Layout | str, seed: int = 0, encoder_only: bool = False) -
     torch.manual_seed(seed)
     state = PUBLISHED[layout].build(encoder_only).state_dict()
     return WoodLeafModel(
-        layout, {name: own.numpy() for name, own in state.items()}, {}, encoder_only
+        layout, {name: tensor.numpy() for name, tensor in state.items()}, {}, encoder_only
     )
 
 
 def with_new_head(pretrained: WoodLeafModel, seed: int) -> WoodLeafModel:
     """A model for labelling, with the encoder of ``pretrained``."""
     weights = new_model(pretrained.layout, seed).weights
-    kept = {n: own for n, own in pretrained.weights.items() if n in weights and "head" not in n}
+    kept = {
+        name: array
+        for name, array in pretrained.weights.items()
+        if name in weights and "head" not in name
+    }
     return WoodLeafModel(pretrained.layout, weights | kept, pretrained.provenance)
 
 
@@ -89,14 +76,31 @@ def _checked(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Woo
     )
 
 
-def load_model(name: str | Path, encoder_will_do: bool = False) -> WoodLeafModel:
-    """The shipped model ``default``, or the one in the file ``name``."""
+def load_model(name: PathLike = "default", *, allow_encoder: bool = False) -> WoodLeafModel:
+    """Load a wood-leaf model. Model files hold only numbers and text, and cannot run code.
+
+    Parameters
+    ----------
+    name
+        The path of a .safetensors file that ``train`` wrote, or "default" for the shipped model.
+    allow_encoder
+        Also accept an encoder that ``pretrain`` wrote, which cannot label points.
+
+    Returns
+    -------
+    WoodLeafModel
+
+    Raises
+    ------
+    SilvapointError
+        If the file is missing or damaged, holds another kind of model, or needs a newer Silvapoint.
+    """
     path = DEFAULT_MODEL if name == "default" else Path(name)
     if not path.is_file():
         raise SilvapointError(f"There is no model '{name}'. Give 'default' or a .safetensors file.")
     with opened_model(path, "wood-leaf", NAMES) as (description, weights):
         model = _checked(description, weights)
-    if model.encoder_only and not encoder_will_do:
+    if model.encoder_only and not allow_encoder:
         raise SilvapointError(
             f"{path} is a pretrained encoder, which labels nothing. Train from it first."
         )

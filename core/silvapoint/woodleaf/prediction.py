@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 from silvapoint.jobs.cluster import Here, Workers
 from silvapoint.jobs.device import choose_device
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.woodleaf.model_file import WoodLeafModel
+from silvapoint.woodleaf.model import WoodLeafModel
 from silvapoint.woodleaf.tiles import MOST_VOXELS, split_into_tiles
-from silvapoint_models.architectures import PUBLISHED
+from silvapoint_models.architectures import PUBLISHED, Layout
 from silvapoint_models.geometry.pyramid import Level, build_pyramid
 from silvapoint_models.geometry.voxels import Voxels, voxelise
 from silvapoint_models.unet.numpy_operators import NumpyOperators
-from silvapoint_models.unet.voxel_unet import Layout, VoxelUNet
+from silvapoint_models.unet.voxel_unet import VoxelUNet
 
 
 def _layout(model: WoodLeafModel) -> Layout:

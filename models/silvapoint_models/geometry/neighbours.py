@@ -10,7 +10,7 @@ from silvapoint_models.parallel import kernel, over_rows
 
 _LANES = 64  # voxels ranked side by side, so that the sorting network runs in SIMD registers
 _SLOTS = 256  # candidates per voxel: up to 32 parents of 8 children
-_NOTHING = 0x7F800000  # infinity as float32 bits; its slot is 0
+_INFINITE_KEY = 0x7F800000  # infinity as float32 bits; its slot is 0
 
 
 @kernel
@@ -29,7 +29,7 @@ def child_table(parent: np.ndarray) -> np.ndarray:
 @kernel
 def _keep_smallest(keys: np.ndarray, slots: int, best: np.ndarray) -> None:
     """Sort the smallest of ``keys[:slots]`` into ``best``, separately in each lane."""
-    best[:] = _NOTHING
+    best[:] = _INFINITE_KEY
     for slot in range(slots):
         key = keys[slot]
         for rank in range(min(len(best), slot + 1)):
@@ -45,7 +45,7 @@ def _search(
     xyz: np.ndarray,
     parent: np.ndarray,
     children: np.ndarray,
-    around_parent: np.ndarray,
+    parent_neighbours: np.ndarray,
     found: np.ndarray,
 ) -> None:
     candidates = np.empty((_LANES, _SLOTS + 8), np.int32)
@@ -62,13 +62,13 @@ def _search(
             row = first + lane
             if lane == 0 or parent[row] != parent[row - 1]:
                 count, shared = 0, lane
-                for rank in range(around_parent.shape[1]):
-                    uncle = around_parent[parent[row], rank]
-                    if rank and uncle == around_parent[parent[row], 0]:
+                for rank in range(parent_neighbours.shape[1]):
+                    adjacent_parent = parent_neighbours[parent[row], rank]
+                    if rank and adjacent_parent == parent_neighbours[parent[row], 0]:
                         break
                     for place in range(8):
-                        candidates[lane, count + place] = children[uncle, 0] + place
-                    count += children[uncle, 7] - children[uncle, 0] + 1
+                        candidates[lane, count + place] = children[adjacent_parent, 0] + place
+                    count += children[adjacent_parent, 7] - children[adjacent_parent, 0] + 1
             listed_in[lane], counts[lane] = shared, count
             x, y, z = xyz[row, 0], xyz[row, 1], xyz[row, 2]
             for slot in range(count):
@@ -79,7 +79,7 @@ def _search(
         for slot in range(slots):
             key = keys[slot]
             for lane in range(len(key)):
-                key[lane] = key[lane] & -_SLOTS | slot if slot < counts[lane] else _NOTHING
+                key[lane] = key[lane] & -_SLOTS | slot if slot < counts[lane] else _INFINITE_KEY
         _keep_smallest(keys, slots, best)  # type: ignore[arg-type]
         for lane in range(lanes):
             for rank in range(len(best)):
@@ -88,13 +88,17 @@ def _search(
 
 
 def nearest(
-    xyz: np.ndarray, parent: np.ndarray, children: np.ndarray, around_parent: np.ndarray, count: int
+    xyz: np.ndarray,
+    parent: np.ndarray,
+    children: np.ndarray,
+    parent_neighbours: np.ndarray,
+    count: int,
 ) -> np.ndarray:
     """``count`` neighbours (M, count) of each voxel, nearest first, starting with itself.
 
-    ``around_parent`` (P, up to 32) is the same table for the level above. Where there are too
+    ``parent_neighbours`` (P, up to 32) is the same table for the level above. Where there are too
     few voxels, a row is filled with the voxel itself.
     """
     found = np.empty((len(xyz), count), np.int32)
-    over_rows(_search, len(xyz), xyz, parent, children, around_parent, found, chunk=8192)
+    over_rows(_search, len(xyz), xyz, parent, children, parent_neighbours, found, chunk=8192)
     return found

@@ -10,9 +10,9 @@ from silvapoint_models.geometry.shape import describe
 from silvapoint_models.geometry.voxels import FINEST_VOXEL, Voxels, coarsen
 
 NEIGHBOURS = 12
-# Above the network's levels the search is wider, so that distant content, which differs from
-# tile to tile, has no say in what it finds further down.
-_SCOUTS = 32
+# Above the network's levels more neighbours are kept, so that distant points, which differ from
+# tile to tile, do not change the neighbours found at finer levels.
+_COARSE_NEIGHBOURS = 32
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Links:
     index: np.ndarray  # (M, K) int32 rows of the sources
     source: np.ndarray  # (N, 3) float32
     target: np.ndarray  # (M, 3) float32
-    zoom: np.ndarray  # (M,) float32 factor that brings offsets to unit scale
+    offset_scale: np.ndarray  # (M,) float32 factor that brings offsets to unit scale
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,20 @@ def build_pyramid(voxels: Voxels, depth: int) -> list[Level]:
         parents.append(parent)
 
     levels = []
-    around = np.zeros((1, 1), np.int32)
-    for height in reversed(range(len(parents))):
-        xyz, above, parent = stack[height].xyz, stack[height + 1].xyz, parents[height]
+    neighbours = np.zeros((1, 1), np.int32)
+    for level in reversed(range(len(parents))):
+        xyz, above, parent = stack[level].xyz, stack[level + 1].xyz, parents[level]
         children = child_table(parent)
-        around = nearest(xyz, parent, children, around, NEIGHBOURS if height < depth else _SCOUTS)
-        if height < depth:
-            size = FINEST_VOXEL * 2**height
-            features, zoom = describe(xyz, around, size)
+        neighbours = nearest(
+            xyz, parent, children, neighbours, NEIGHBOURS if level < depth else _COARSE_NEIGHBOURS
+        )
+        if level < depth:
+            size = FINEST_VOXEL * 2**level
+            features, offset_scale = describe(xyz, neighbours, size)
             upward = Links(children, xyz, above, np.full(len(above), 1 / size, np.float32))
-            levels.append(Level(features, Links(around, xyz, xyz, zoom), parent, upward))
+            levels.append(
+                Level(features, Links(neighbours, xyz, xyz, offset_scale), parent, upward)
+            )
     return levels[::-1]
 
 
@@ -67,12 +71,12 @@ def _stack_links(links: Sequence[Links]) -> Links:
         _stack_rows([link.index for link in links], [len(link.source) for link in links]),
         np.concatenate([link.source for link in links]),
         np.concatenate([link.target for link in links]),
-        np.concatenate([link.zoom for link in links]),
+        np.concatenate([link.offset_scale for link in links]),
     )
 
 
 def stack_pyramids(pyramids: Sequence[list[Level]]) -> list[Level]:
-    """One batch of pyramids that cannot see each other."""
+    """One batch of pyramids with no links between them."""
     return [
         Level(
             np.concatenate([level.features for level in levels]),

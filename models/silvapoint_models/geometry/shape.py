@@ -17,7 +17,7 @@ def _describe(
     neighbours: np.ndarray,
     size: float,
     features: np.ndarray,
-    zoom: np.ndarray,
+    offset_scale: np.ndarray,
 ) -> None:
     count = neighbours.shape[1]
     floor = (0.02 * size) ** 2  # keeps lone voxels and perfect planes finite
@@ -49,27 +49,27 @@ def _describe(
         # Eigenvalues sum to 1. Newton's method climbs to the smallest from 0 without overshooting.
         a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
         d, e, f = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz
-        minors, volume = a + b + c, xx * a + xy * d + xz * e
+        minors, determinant = a + b + c, xx * a + xy * d + xz * e
         least = 0.0
         for _ in range(4):
             slope = (3 * least - 2) * least + minors
-            least -= (((least - 1) * least + minors) * least - volume) / (slope + 1e-9)
+            least -= (((least - 1) * least + minors) * least - determinant) / (slope + 1e-9)
         half = (1 - least) / 2
         split = math.sqrt(max(half * half - minors + 2 * half * least, 0.0))
-        outlying = a * mx * mx + b * my * my + c * mz * mz
-        outlying += 2 * (d * mx * my + e * mx * mz + f * my * mz)
+        mahalanobis = a * mx * mx + b * my * my + c * mz * mz
+        mahalanobis += 2 * (d * mx * my + e * mx * mz + f * my * mz)
 
-        zoom[row] = scale
+        offset_scale[row] = scale
         out = features[row]
         out[0] = 6 * (half + split) - 3.6
         out[1] = 8 * math.sqrt(max(half - split, 0.0)) - 4
         out[2] = 8 * math.sqrt(max(least, 0.0)) - 2.2
         out[3] = 4 * zz - 1.3
-        out[4] = 5 * c / minors - 1.6  # how level the neighbourhood lies
+        out[4] = 5 * c / minors - 1.6  # how horizontal the neighbourhood is
         out[5] = -1.5 * math.log(np.float32(scale * size)) - 1
         out[6] = 4 * math.sqrt(closest / trace) - 3.5
         out[7] = 4 * math.sqrt(mx * mx + my * my + mz * mz) - 2
-        out[8] = 1.5 * math.sqrt(max(outlying / (volume + 1e-12), 0.0)) - 2
+        out[8] = 1.5 * math.sqrt(max(mahalanobis / (determinant + 1e-12), 0.0)) - 2
         out[9], out[10], out[11] = 3 * mx, 3 * my, 3 * mz
         out[12], out[13], out[14], out[15] = 3 * (xx - yy), 6 * xy, 6 * xz, 6 * yz
 
@@ -78,10 +78,10 @@ def describe(xyz: np.ndarray, neighbours: np.ndarray, size: float) -> tuple[np.n
     """Features (M, 16) of roughly unit scale, and one over each neighbourhood's spread (M,).
 
     ``neighbours`` (M, K) are those of the first M of ``xyz``. The features are the eigenvalue
-    shares, verticality, spread against the voxel ``size``, crowding, the voxel's offset from its
-    neighbours, and the orientation of their covariance.
+    shares, verticality, spread against the voxel ``size``, distance to the two nearest voxels,
+    the voxel's offset from its neighbours, and the orientation of their covariance.
     """
     features = np.empty((len(neighbours), SHAPE_FEATURES), np.float32)
-    zoom = np.empty(len(neighbours), np.float32)
-    over_rows(_describe, len(neighbours), xyz, neighbours, size, features, zoom, chunk=8192)
-    return features, zoom
+    offset_scale = np.empty(len(neighbours), np.float32)
+    over_rows(_describe, len(neighbours), xyz, neighbours, size, features, offset_scale, chunk=8192)
+    return features, offset_scale

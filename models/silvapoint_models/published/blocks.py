@@ -1,5 +1,6 @@
 """Cut clouds into the blocks that the published networks take, and run a network on those."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,9 @@ from scipy.spatial import KDTree
 from silvapoint_models.geometry.grouping import groups_of
 
 COLUMN = 2.0  # metres
-_NEIGHBOURS, _ROWS = 12, 200_000
+FEWEST_POINTS = 64  # in a column; smaller ones are padded
+_NEIGHBOURS = 12
+_CHUNK_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class Block:
 def eigenfeatures(xyz: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Linearity, planarity, scattering and curvature (M, 4) of ``rows``, from 12 neighbours."""
     tree, count, parts = KDTree(xyz, balanced_tree=False), min(_NEIGHBOURS, len(xyz)), []
-    for own in np.array_split(rows, 1 + len(rows) // _ROWS):
-        near = xyz[tree.query(xyz[own], range(1, count + 1))[1]]
+    for chunk in np.array_split(rows, 1 + len(rows) // _CHUNK_ROWS):
+        near = xyz[tree.query(xyz[chunk], range(1, count + 1))[1]]
         near -= near.mean(axis=1, keepdims=True)
         least, middle, most = np.linalg.eigvalsh(near.transpose(0, 2, 1) @ near).clip(1e-12).T
         shares = np.array([most - middle, middle - least, least]) / most
@@ -49,10 +52,10 @@ def _grouped(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
 
 
 def columns(xy: np.ndarray, most: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Rows of each 2 m column of ``xy`` (N, 2), dealt at random into blocks of up to ``most``."""
+    """Rows of each 2 m column of ``xy`` (N, 2), split at random into blocks of up to ``most``."""
     rows = rng.permutation(len(xy))
     for column in _grouped(rows, (xy[rows] // COLUMN).astype(np.int64) @ [1, 2**31]):
-        yield from np.array_split(column, -(-len(column) // most))
+        yield from np.array_split(column, math.ceil(len(column) / most))
 
 
 def octant_of(xyz: np.ndarray) -> np.ndarray:
@@ -73,6 +76,8 @@ def octants(xyz: np.ndarray, most: int) -> Iterator[np.ndarray]:
 
 def wood_logits(network: Any, blocks: Sequence[Block]) -> Any:
     """The log-odds of wood (M,) of the joined ``blocks``, as a tensor."""
-    inputs = next(network.parameters()).new_tensor(np.concatenate([own.inputs for own in blocks]))
-    logits = network([own.xyz for own in blocks], inputs).float()
+    inputs = next(network.parameters()).new_tensor(
+        np.concatenate([block.inputs for block in blocks])
+    )
+    logits = network([block.xyz for block in blocks], inputs).float()
     return logits[:, 1] - logits[:, 0]

@@ -1,6 +1,6 @@
 """Point-M2AE (Zhang et al. 2022) with the wood-leaf head of Mun et al. (arXiv:2607.06948).
 
-Clouds are centred and scaled to the unit sphere, and have at least as many points as centres.
+CloudBatch are centred and scaled to the unit sphere, and have at least as many points as centres.
 """
 
 from dataclasses import dataclass
@@ -11,21 +11,21 @@ import torch
 from torch import Tensor, nn
 
 from silvapoint_models.published.point_operators import (
-    Clouds,
-    beside,
+    CloudBatch,
     chamfer,
     farthest_points,
     gather,
     interpolate,
     neighbourhoods,
     perceptron,
+    to_device_of,
 )
 
 MASK_RATIO = 0.8
 
 
 @dataclass(frozen=True)
-class Size:
+class M2AESize:
     """The paper's by default. Triples run from the finest scale to the coarsest."""
 
     points: int = 8192
@@ -43,7 +43,7 @@ class Size:
 
 
 @dataclass(frozen=True)
-class Scale:
+class PatchScale:
     """G patches in each of B clouds."""
 
     centres: list[np.ndarray]  # B of (G, 3)
@@ -51,18 +51,18 @@ class Scale:
     offsets: np.ndarray  # (B * G, K, 3)
 
 
-def scales_of(clouds: Clouds, size: Size) -> list[Scale]:
-    """Clouds larger than in training get more patches, and larger ones, in equal measure."""
-    growth, scales = max(min(map(len, clouds)) / size.points, 1) ** 0.5, list[Scale]()
+def scales_of(clouds: CloudBatch, size: M2AESize) -> list[PatchScale]:
+    """CloudBatch larger than in training get more patches, and larger ones, in equal measure."""
+    growth, scales = max(min(map(len, clouds)) / size.points, 1) ** 0.5, list[PatchScale]()
     for count, group in zip(size.centres, size.groups, strict=True):
-        centres = [own[farthest_points(own, round(count * growth))] for own in clouds]
+        centres = [cloud[farthest_points(cloud, round(count * growth))] for cloud in clouds]
         members = group if scales else round(group * growth)
-        scales.append(Scale(centres, *neighbourhoods(clouds, centres, members)))
+        scales.append(PatchScale(centres, *neighbourhoods(clouds, centres, members)))
         clouds = centres
     return scales
 
 
-def draw_visibility(scales: list[Scale], rng: np.random.Generator) -> list[np.ndarray]:
+def draw_visibility(scales: list[PatchScale], rng: np.random.Generator) -> list[np.ndarray]:
     """Which patches (B, G) stay at each scale: a fifth of the coarsest, and their members."""
     clouds, count = len(scales[-1].centres), len(scales[-1].centres[0])
     visible = [rng.random((clouds, count)).argsort(axis=1) >= int(MASK_RATIO * count)]
@@ -92,7 +92,7 @@ class _Tokens(nn.Module):
         return self.second(x.flatten(0, 1)).view(shape).max(dim=1).values
 
 
-class _Block(nn.Module):
+class _TransformerBlock(nn.Module):
     def __init__(self, width: int, heads: int, drop_path: float) -> None:
         super().__init__()
         self.heads, self.drop_path = heads, drop_path
@@ -100,40 +100,42 @@ class _Block(nn.Module):
         self.out = nn.Linear(width, width)
         self.mix = nn.Sequential(nn.LayerNorm(width), _two_layers(width, 4 * width, width))
 
-    def _sometimes(self, x: Tensor) -> Tensor:
+    def _stochastic_depth(self, x: Tensor) -> Tensor:
         return x * nn.functional.dropout(x.new_ones(len(x), 1, 1), self.drop_path, self.training)
 
     def forward(self, x: Tensor, allowed: Tensor | None) -> Tensor:
         parts = self.project(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         attended = nn.functional.scaled_dot_product_attention(parts[0], parts[1], parts[2], allowed)
-        x = x + self._sometimes(self.out(attended.transpose(1, 2).flatten(2)))
-        return x + self._sometimes(self.mix(x))
+        x = x + self._stochastic_depth(self.out(attended.transpose(1, 2).flatten(2)))
+        return x + self._stochastic_depth(self.mix(x))
 
 
 class _Transformer(nn.Module):
     def __init__(self, width: int, heads: int, drop_paths: np.ndarray) -> None:
         super().__init__()
         self.position, self.norm = _two_layers(3, width, width), nn.LayerNorm(width)
-        self.blocks = nn.ModuleList(_Block(width, heads, float(rate)) for rate in drop_paths)
+        self.blocks = nn.ModuleList(
+            _TransformerBlock(width, heads, float(rate)) for rate in drop_paths
+        )
 
     def forward(
-        self, x: Tensor, scale: Scale, radius: float = 0, visible: np.ndarray | None = None
+        self, x: Tensor, scale: PatchScale, radius: float = 0, visible: np.ndarray | None = None
     ) -> Tensor:
         """Tokens (B * G, C) attend to the visible ones within ``radius``, or without one to all."""
-        centres, allowed = beside(x, np.array(scale.centres)), None
+        centres, allowed = to_device_of(x, np.array(scale.centres)), None
         x, position = x.view(*centres.shape[:2], -1), self.position(centres)
         if radius:
             allowed = (torch.cdist(centres, centres) < radius)[:, None]
             if visible is not None:
                 itself = torch.eye(x.shape[1], dtype=torch.bool, device=x.device)
-                allowed = allowed & beside(x, visible)[:, None, None] | itself
+                allowed = allowed & to_device_of(x, visible)[:, None, None] | itself
         for block in self.blocks:
             x = block(x + position, allowed)
         return self.norm(x).flatten(0, 1)
 
 
-class Encoder(nn.Module):
-    def __init__(self, size: Size) -> None:
+class M2AEEncoder(nn.Module):
+    def __init__(self, size: M2AESize) -> None:
         super().__init__()
         stem, widths, self.size = size.stem, size.widths, size
         self.tokens = nn.ModuleList([_Tokens(3, stem, 2 * stem, 4 * stem, widths[0])])
@@ -143,14 +145,16 @@ class Encoder(nn.Module):
             map(_Transformer, widths, [size.heads] * 3, rates, strict=False)
         )
 
-    def forward(self, scales: list[Scale], visible: list[np.ndarray] | None = None) -> list[Tensor]:
+    def forward(
+        self, scales: list[PatchScale], visible: list[np.ndarray] | None = None
+    ) -> list[Tensor]:
         """The tokens (B * G, C) of each scale."""
         found: list[Tensor] = []
         for level, scale in enumerate(scales):
             members = (
                 gather(found[-1], scale.rows)
                 if found
-                else beside(next(self.parameters()), scale.offsets)
+                else to_device_of(next(self.parameters()), scale.offsets)
             )
             seen = visible[level] if visible else None
             found.append(
@@ -159,19 +163,19 @@ class Encoder(nn.Module):
         return found
 
 
-class Segmenter(nn.Module):
-    def __init__(self, size: Size) -> None:
+class M2AESegmenter(nn.Module):
+    def __init__(self, size: M2AESize) -> None:
         super().__init__()
-        self.encoder, joined = Encoder(size), 3 * size.propagation[-1]
+        self.encoder, joined = M2AEEncoder(size), 3 * size.propagation[-1]
         self.propagate = nn.ModuleList(
-            perceptron(3 + own, *size.propagation) for own in size.widths
+            perceptron(3 + width, *size.propagation) for width in size.widths
         )
         # One layer on each point's features and its cloud's, with the latter's part done once.
         self.local, self.overall = (nn.Linear(joined, size.head[0], bias=False) for _ in range(2))
         first = nn.BatchNorm1d(size.head[0]), nn.ReLU(), nn.Dropout(size.dropout)
         self.head = nn.Sequential(*first, perceptron(*size.head), nn.Linear(size.head[-1], 2))
 
-    def forward(self, clouds: Clouds, inputs: Tensor) -> Tensor:
+    def forward(self, clouds: CloudBatch, inputs: Tensor) -> Tensor:
         """Logits (M, 2) for the joined ``clouds``; ``inputs`` (M, 3) are the same points."""
         scales = scales_of(clouds, self.encoder.size)
         x = torch.cat(
@@ -184,32 +188,34 @@ class Segmenter(nn.Module):
             dim=1,
         )
         counts = [len(cloud) for cloud in clouds]
-        pooled = torch.stack([own.max(dim=0).values + own.mean(dim=0) for own in x.split(counts)])
+        pooled = torch.stack(
+            [part.max(dim=0).values + part.mean(dim=0) for part in x.split(counts)]
+        )
         return self.head(
             self.local(x) + gather(self.overall(pooled), np.repeat(np.arange(len(counts)), counts))
         )
 
 
-class Autoencoder(nn.Module):
-    def __init__(self, size: Size) -> None:
+class M2AEAutoencoder(nn.Module):
+    def __init__(self, size: M2AESize) -> None:
         super().__init__()
         middle, coarse = size.widths[1:]
-        self.encoder, self.blank = Encoder(size), nn.Parameter(0.02 * torch.randn(coarse))
+        self.encoder, self.blank = M2AEEncoder(size), nn.Parameter(0.02 * torch.randn(coarse))
         self.coarse, self.middle = (
-            _Transformer(own, size.heads, np.zeros(1)) for own in (coarse, middle)
+            _Transformer(width, size.heads, np.zeros(1)) for width in (coarse, middle)
         )
         self.propagate = perceptron(coarse + middle, 4 * middle, middle)
         self.rebuild = nn.Linear(middle, 3 * size.groups[1])
 
-    def forward(self, clouds: Clouds, rng: np.random.Generator) -> Tensor:
+    def forward(self, clouds: CloudBatch, rng: np.random.Generator) -> Tensor:
         """The Chamfer loss of rebuilding the hidden patches of the middle scale."""
         scales = scales_of(clouds, self.encoder.size)
         visible = draw_visibility(scales, rng)
         _, middle, coarse = self.encoder(scales, visible)
-        in_middle, in_coarse = (beside(middle, own.reshape(-1, 1)) for own in visible[1:])
+        in_middle, in_coarse = (to_device_of(middle, mask.reshape(-1, 1)) for mask in visible[1:])
         coarse = self.coarse(torch.where(in_coarse, coarse, self.blank), scales[2])
         spread = interpolate(coarse, scales[2].centres, scales[1].centres)
         x = self.middle(self.propagate(torch.cat([spread, middle * in_middle], dim=1)), scales[1])
         hidden = np.flatnonzero(~visible[1])
         rebuilt = self.rebuild(gather(x, hidden)).view(len(hidden), -1, 3)
-        return chamfer(rebuilt, beside(x, scales[1].offsets[hidden]))
+        return chamfer(rebuilt, to_device_of(x, scales[1].offsets[hidden]))

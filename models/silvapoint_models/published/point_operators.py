@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from silvapoint_models.parallel import kernel
 
-Clouds = Sequence[np.ndarray]  # each (N, 3) float32
+CloudBatch = Sequence[np.ndarray]  # each (N, 3) float32
 
 
 @kernel
@@ -34,8 +34,10 @@ def farthest_points(xyz: np.ndarray, count: int) -> np.ndarray:
     return chosen
 
 
-def nearest_in(sources: Clouds, targets: Clouds, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each of the M joined targets, the nearest joined sources in its own cloud.
+def nearest_in(
+    sources: CloudBatch, targets: CloudBatch, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the M joined targets, the nearest joined sources in the same cloud.
 
     Returns rows and distances (M, count). In a cloud with too few points the nearest repeats.
     """
@@ -49,30 +51,32 @@ def nearest_in(sources: Clouds, targets: Clouds, count: int) -> tuple[np.ndarray
     return np.concatenate(rows), np.concatenate(distances, dtype=np.float32)
 
 
-def beside(like: Tensor, values: np.ndarray) -> Tensor:
+def to_device_of(like: Tensor, values: np.ndarray) -> Tensor:
     """``values`` on the device of ``like``."""
     return torch.from_numpy(values).to(like.device)
 
 
 def gather(values: Tensor, rows: np.ndarray) -> Tensor:
     """``values[rows]``, in the form whose gradient is quickest."""
-    return values.index_select(0, beside(values, rows.ravel())).view(*rows.shape, -1)
+    return values.index_select(0, to_device_of(values, rows.ravel())).view(*rows.shape, -1)
 
 
-def neighbourhoods(sources: Clouds, centres: Clouds, count: int) -> tuple[np.ndarray, np.ndarray]:
+def neighbourhoods(
+    sources: CloudBatch, centres: CloudBatch, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Rows (M, count) of each centre's nearest sources, and their offsets (M, count, 3)."""
     rows = nearest_in(sources, centres, count)[0]
     return rows, np.concatenate(sources)[rows] - np.concatenate(centres)[:, None]
 
 
-def interpolate(values: Tensor, sources: Clouds, targets: Clouds) -> Tensor:
+def interpolate(values: Tensor, sources: CloudBatch, targets: CloudBatch) -> Tensor:
     """``values`` at the targets, from three sources each, by inverse squared distance."""
     rows, distances = nearest_in(sources, targets, 3)
     weights = 1 / (distances**2 + 1e-8)
     weights /= weights.sum(axis=1, keepdims=True)
-    shares = beside(values, weights).to(values.dtype)
+    shares = to_device_of(values, weights).to(values.dtype)
     return nn.functional.embedding_bag(
-        beside(values, rows), values, mode="sum", per_sample_weights=shares
+        to_device_of(values, rows), values, mode="sum", per_sample_weights=shares
     )
 
 

@@ -5,7 +5,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from silvapoint_models.published.point_operators import Clouds, beside, gather, neighbourhoods
+from silvapoint_models.published.point_operators import (
+    CloudBatch,
+    gather,
+    neighbourhoods,
+    to_device_of,
+)
 
 _OFFSET_SCALE = 10.0  # per metre
 _ROWS = 96  # at a time when predicting, so that their links stay in the processor's cache
@@ -31,24 +36,26 @@ class VectorAttention(nn.Module):
         """``x`` (M, C), with the neighbours' ``rows`` (M, K) and ``offsets`` (M, K, 3)."""
         query, key, value = self.project(x).chunk(3, dim=1)
         # The first weighing layer is linear in query - key + position, so it is applied to each
-        # on its own: to the first two once per point instead of once per link.
+        # separately: to the first two once per point instead of once per link.
         matrix = self.weigh_in.weight
         query = self.weigh_in(query + self.position_out.bias)
-        theirs = torch.cat([-linear(key, matrix), value + self.position_out.bias], dim=1)
+        keys_and_values = torch.cat([-linear(key, matrix), value + self.position_out.bias], dim=1)
         encode = torch.cat([matrix @ self.position_out.weight, self.position_out.weight])
         step = len(x) if torch.is_grad_enabled() else 64 * _ROWS if x.is_cuda else _ROWS
         parts = []
         for start in range(0, len(x), step):
-            own = slice(start, start + step)
-            hidden = self.position_in(offsets[own]).relu_().flatten(0, 1)
-            links = torch.addmm(gather(theirs, rows[own]).flatten(0, 1), hidden, encode.T)
-            relation, values = links.view(*rows[own].shape, -1).chunk(2, dim=2)
-            weights = self.weigh_out((relation + query[own, None]).relu_()).softmax(dim=1)
+            chunk = slice(start, start + step)
+            hidden = self.position_in(offsets[chunk]).relu_().flatten(0, 1)
+            links = torch.addmm(
+                gather(keys_and_values, rows[chunk]).flatten(0, 1), hidden, encode.T
+            )
+            relation, values = links.view(*rows[chunk].shape, -1).chunk(2, dim=2)
+            weights = self.weigh_out((relation + query[chunk, None]).relu_()).softmax(dim=1)
             parts.append((weights * values).sum(dim=1))
         return self.out(torch.cat(parts))
 
 
-class _Block(nn.Module):
+class _AttentionBlock(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.attention = VectorAttention(width)
@@ -67,13 +74,13 @@ class PointTransformer(nn.Module):
     ) -> None:
         super().__init__()
         self.neighbours, self.stem = neighbours, _two_layers(7, width, width)
-        self.blocks = nn.ModuleList(_Block(width, dropout) for _ in range(blocks))
+        self.blocks = nn.ModuleList(_AttentionBlock(width, dropout) for _ in range(blocks))
         self.head = nn.Sequential(nn.LayerNorm(width), _two_layers(width, width, 2, dropout))
 
-    def forward(self, clouds: Clouds, inputs: Tensor) -> Tensor:
+    def forward(self, clouds: CloudBatch, inputs: Tensor) -> Tensor:
         """Logits (M, 2) for the joined ``clouds``, in metres, and their ``inputs`` (M, 7)."""
         rows, offsets = neighbourhoods(clouds, clouds, self.neighbours)
-        x, scaled = self.stem(inputs), beside(inputs, offsets * np.float32(_OFFSET_SCALE))
+        x, scaled = self.stem(inputs), to_device_of(inputs, offsets * np.float32(_OFFSET_SCALE))
         for block in self.blocks:
             x = block(x, rows, scaled)
         return self.head(x)

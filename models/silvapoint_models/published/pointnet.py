@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from silvapoint_models.published.point_operators import (
-    Clouds,
-    beside,
+    CloudBatch,
     farthest_points,
     gather,
     interpolate,
     neighbourhoods,
     perceptron,
+    to_device_of,
 )
 
 DECIMATION = 4  # 8,192 points give 2,048, 512 and 128 centres
@@ -26,13 +26,16 @@ class _Abstraction(nn.Module):
         super().__init__()
         # The first layer is split, so that its larger part runs per point and not per link.
         self.features = nn.Linear(widths[0], widths[1], bias=False)
-        self.offset, self.distance = nn.Linear(3 + distance, widths[1], bias=False), distance
+        self.offset, self.distance = (
+            nn.Linear(4 if distance else 3, widths[1], bias=False),
+            distance,
+        )
         self.rest = nn.Sequential(nn.BatchNorm1d(widths[1]), nn.ReLU(True), perceptron(*widths[1:]))
 
     def forward(self, x: Tensor, rows: np.ndarray, offsets: np.ndarray) -> Tensor:
         if self.distance:
             offsets = np.dstack([offsets, np.linalg.norm(offsets, axis=2)])
-        links = gather(self.features(x), rows) + self.offset(beside(x, offsets))
+        links = gather(self.features(x), rows) + self.offset(to_device_of(x, offsets))
         return self.rest(links.flatten(0, 1)).view(*rows.shape, -1).max(dim=1).values
 
 
@@ -68,23 +71,21 @@ class _Hierarchy(nn.Module):
         dropout: float,
     ) -> None:
         super().__init__()
-        self.stages, self.neighbours, self.decoder = (
-            nn.ModuleList(stages),
-            neighbours,
-            nn.ModuleList(),
-        )
+        self.neighbours = neighbours
+        self.stages = nn.ModuleList(stages)
+        self.decoder = nn.ModuleList()
         *skips, width = 7, *widths
         for layers, skip in zip(decoder, reversed(skips), strict=True):
             self.decoder.append(perceptron(width + skip, *layers))
             width = layers[-1]
         self.head = nn.Sequential(perceptron(width, width, dropout=dropout), nn.Linear(width, 2))
 
-    def forward(self, clouds: Clouds, inputs: Tensor) -> Tensor:
+    def forward(self, clouds: CloudBatch, inputs: Tensor) -> Tensor:
         """Logits (M, 2) for the joined ``clouds``, in metres, and their ``inputs`` (M, 7)."""
         x, below = inputs, []
         for level, stage in enumerate(self.stages):
             below.append((clouds, x))
-            centres = [own[farthest_points(own, max(len(own) // DECIMATION, 2))] for own in clouds]
+            centres = [xyz[farthest_points(xyz, max(len(xyz) // DECIMATION, 2))] for xyz in clouds]
             rows, offsets = neighbourhoods(clouds, centres, self.neighbours)
             clouds, x = centres, stage(x, rows, offsets * np.float32(16 / 2**level))
         for layers, (finer, skip) in zip(self.decoder, reversed(below), strict=True):

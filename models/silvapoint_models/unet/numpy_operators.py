@@ -49,6 +49,6 @@ class NumpyOperators:
 
     def gather_max(self, values: np.ndarray, bearing: np.ndarray, links: Links) -> np.ndarray:
         out = np.empty((len(links.index), values.shape[1]), np.float32)
-        geometry = (links.index, links.source, links.target, links.zoom)
+        geometry = (links.index, links.source, links.target, links.offset_scale)
         over_rows(gather_max, len(out), values, bearing, *geometry, out, None, chunk=4096)
         return out

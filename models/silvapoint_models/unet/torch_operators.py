@@ -17,11 +17,11 @@ class _GatherMax(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
         out = torch.empty(len(links.index), values.shape[1])
-        winner = torch.empty(out.shape, dtype=torch.int32).numpy()
+        argmax = torch.empty(out.shape, dtype=torch.int32).numpy()
         inputs = (values.detach().contiguous().numpy(), bearing.detach().numpy())
-        geometry = (links.source, links.target, links.zoom)
-        gather_max(0, len(out), *inputs, links.index, *geometry, out.numpy(), winner)
-        context.saved = (winner, *geometry)
+        geometry = (links.source, links.target, links.offset_scale)
+        gather_max(0, len(out), *inputs, links.index, *geometry, out.numpy(), argmax)
+        context.saved = (argmax, *geometry)
         return out
 
     @staticmethod
@@ -31,23 +31,23 @@ class _GatherMax(torch.autograd.Function):
 
 
 def _padded(x: Tensor) -> Tensor:
-    """With rows added up to one of few counts, since each shape compiles its own product."""
+    """Zero-padded to one of a few row counts, since a kernel is compiled for each shape."""
     missing = -len(x) % 2 ** max(len(x).bit_length() - 2, 7)
     return torch.cat([x, x.new_zeros(missing, *x.shape[1:])])
 
 
 class TorchOperators:
-    """``coarse`` layers use bfloat16 on a CPU that has it, which nearly halves a training step."""
+    """``bfloat16`` applies on a CPU that has it, where it nearly halves a training step."""
 
-    def __init__(self, device: str = "cpu", coarse: bool = False) -> None:
+    def __init__(self, device: str = "cpu", bfloat16: bool = False) -> None:
         self.device = torch.device(device)
-        self.coarse = coarse and device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        self.bfloat16 = bfloat16 and device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
     def load(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
     def by_rows(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-        if not self.coarse:
+        if not self.bfloat16:
             return function(*tensors)
         with torch.autocast("cpu", torch.bfloat16):
             return function(*map(_padded, tensors))[: len(tensors[0])]
@@ -69,9 +69,11 @@ class TorchOperators:
 
     def stock_gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
         """The same in stock operators, one link at a time to bound the memory."""
-        source, target, zoom = (self.load(a) for a in (links.source, links.target, links.zoom))
-        most = values.new_tensor(-torch.inf)
+        source, target, offset_scale = (
+            self.load(a) for a in (links.source, links.target, links.offset_scale)
+        )
+        largest = values.new_tensor(-torch.inf)
         for rows in self.load(links.index).long().T:
-            offset = (source[rows] - target) * zoom[:, None]
-            most = torch.maximum(most, torch.addmm(values[rows], offset, bearing))
-        return most
+            offset = (source[rows] - target) * offset_scale[:, None]
+            largest = torch.maximum(largest, torch.addmm(values[rows], offset, bearing))
+        return largest

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from silvapoint_models.architectures import Layout
 from silvapoint_models.geometry.pyramid import Level, Links
 from silvapoint_models.geometry.shape import SHAPE_FEATURES
 
@@ -21,7 +22,7 @@ class Operators(Protocol):
         """An input array as a tensor."""
 
     def by_rows(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-        """``function(*tensors)``, for a function that treats each row on its own."""
+        """``function(*tensors)``, for a function that treats each row separately."""
 
     def affine(self, x: Tensor, weight: Tensor, bias: Tensor, rectify: bool = False) -> Tensor:
         """``x @ weight + bias``, with negative values set to zero if ``rectify``."""
@@ -34,31 +35,6 @@ class Operators(Protocol):
 
     def gather_max(self, values: Tensor, bearing: Tensor, links: Links) -> Tensor:
         """See ``silvapoint_models.unet.gather``."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Channels, and blocks on the way up and on the way down, per level from the finest.
-
-    If ``normalised``, what passes between levels is bounded. Otherwise the coarsest levels can
-    drown the finest, and a whole crown gets one label.
-    """
-
-    widths: tuple[int, ...] = (16, 32, 48, 64, 96, 96, 96)
-    encoder: tuple[int, ...] = (1, 1, 2, 2, 2, 2, 2)
-    decoder: tuple[int, ...] = (0, 1, 1, 1, 1, 1, 0)
-    normalised: bool = True
-
-    @property
-    def depth(self) -> int:
-        return len(self.widths)
-
-    def blocks(self, height: int) -> tuple[list[str], list[str]]:
-        """Names of the encoder's and the decoder's blocks at one level."""
-        return (
-            [f"{height}.encoder{number}" for number in range(self.encoder[height])],
-            [f"{height}.decoder{number}" for number in range(self.decoder[height])],
-        )
 
 
 def initial_weights(layout: Layout, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -74,14 +50,14 @@ def initial_weights(layout: Layout, rng: np.random.Generator) -> dict[str, np.nd
         weights[f"{name}.in_bias"] = np.zeros(hidden)
         weights[f"{name}.out_bias"] = np.zeros(outputs)
 
-    for height, width in enumerate(layout.widths):
-        perceptron(f"{height}.shape", SHAPE_FEATURES, 2 * width, width, 1.0)
-        if height:
-            below = layout.widths[height - 1]
-            matrix(f"{height}.pool.bearing", 3, below, 0.3)
-            matrix(f"{height}.pool", below, width, 0.5)
-            matrix(f"{height}.unpool", width, below, 0.5)
-        encoder, decoder = layout.blocks(height)
+    for depth, width in enumerate(layout.widths):
+        perceptron(f"{depth}.shape", SHAPE_FEATURES, 2 * width, width, 1.0)
+        if depth:
+            below = layout.widths[depth - 1]
+            matrix(f"{depth}.pool.bearing", 3, below, 0.3)
+            matrix(f"{depth}.pool", below, width, 0.5)
+            matrix(f"{depth}.unpool", width, below, 0.5)
+        encoder, decoder = layout.blocks(depth)
         for block in encoder + decoder:
             matrix(f"{block}.message", width, width, 0.2)
             matrix(f"{block}.bearing", 3, width, 0.2)
@@ -103,16 +79,16 @@ class VoxelUNet:
 
     def features(self, pyramid: list[Level]) -> Tensor:
         skips: list[Tensor] = []
-        for height, level in enumerate(pyramid):
-            x = self._describe(height, level, pyramid[height - 1].upward, skips)
-            for block in self.layout.blocks(height)[0]:
+        for depth, level in enumerate(pyramid):
+            x = self._embed(depth, level, pyramid[depth - 1].upward, skips)
+            for block in self.layout.blocks(depth)[0]:
                 x = self._block(block, x, level.neighbours)
             skips.append(x)
         x = skips.pop()
-        for height in reversed(range(len(skips))):
-            x = self._unpool(height + 1, x, skips.pop(), pyramid[height].parent)
-            for block in self.layout.blocks(height)[1]:
-                x = self._block(block, x, pyramid[height].neighbours)
+        for depth in reversed(range(len(skips))):
+            x = self._unpool(depth + 1, x, skips.pop(), pyramid[depth].parent)
+            for block in self.layout.blocks(depth)[1]:
+                x = self._block(block, x, pyramid[depth].neighbours)
         return x
 
     def _perceptron(self, name: str, x: Tensor) -> Tensor:
@@ -120,38 +96,40 @@ class VoxelUNet:
         hidden = affine(x, weights[f"{name}.in"], weights[f"{name}.in_bias"], rectify=True)
         return affine(hidden, weights[f"{name}.out"], weights[f"{name}.out_bias"])
 
-    def _passed(self, x: Tensor) -> Tensor:
+    def _normalised(self, x: Tensor) -> Tensor:
         return self.operators.normalise(x) if self.layout.normalised else x
 
-    def _describe(self, height: int, level: Level, children: Links, below: list[Tensor]) -> Tensor:
-        """A level's own shape features, joined with what its children found."""
-        operators, name = self.operators, f"{height}.shape"
+    def _embed(self, depth: int, level: Level, children: Links, below: list[Tensor]) -> Tensor:
+        """A level's shape features, plus the pooled features of its children."""
+        operators, name = self.operators, f"{depth}.shape"
         features = operators.load(level.features)
         if not below:
-            return operators.by_rows(lambda own: self._perceptron(name, own), features)
-        pool = self.weights[f"{height}.pool"]
-        pooled = operators.gather_max(below[-1], self.weights[f"{height}.pool.bearing"], children)
+            return operators.by_rows(lambda shape: self._perceptron(name, shape), features)
+        pool = self.weights[f"{depth}.pool"]
+        pooled = operators.gather_max(below[-1], self.weights[f"{depth}.pool.bearing"], children)
         return operators.by_rows(
-            lambda own, pooled: self._perceptron(name, own) + self._passed(pooled) @ pool,
+            lambda shape, pooled: self._perceptron(name, shape) + self._normalised(pooled) @ pool,
             features,
             pooled,
         )
 
-    def _unpool(self, height: int, x: Tensor, skip: Tensor, parent: np.ndarray) -> Tensor:
+    def _unpool(self, depth: int, x: Tensor, skip: Tensor, parent: np.ndarray) -> Tensor:
         operators = self.operators
-        above = operators.by_rows(lambda x: self._passed(x) @ self.weights[f"{height}.unpool"], x)
+        above = operators.by_rows(
+            lambda x: self._normalised(x) @ self.weights[f"{depth}.unpool"], x
+        )
         return operators.by_rows(
             lambda skip, parent: skip + operators.take(above, parent), skip, operators.load(parent)
         )
 
     def _block(self, name: str, x: Tensor, neighbours: Links) -> Tensor:
-        """Add how far the neighbours' messages exceed a voxel's own, then mix channels."""
+        """Add how far the neighbours' messages exceed the voxel's, then mix channels."""
 
-        def mix(x: Tensor, own: Tensor, most: Tensor) -> Tensor:
-            x = x + most - own
+        def mix(x: Tensor, message: Tensor, largest: Tensor) -> Tensor:
+            x = x + largest - message
             return x + self._perceptron(name, x)
 
         operators = self.operators
-        own = operators.by_rows(lambda x: x @ self.weights[f"{name}.message"], x)
-        most = operators.gather_max(own, self.weights[f"{name}.bearing"], neighbours)
-        return operators.by_rows(mix, x, own, most)
+        message = operators.by_rows(lambda x: x @ self.weights[f"{name}.message"], x)
+        largest = operators.gather_max(message, self.weights[f"{name}.bearing"], neighbours)
+        return operators.by_rows(mix, x, message, largest)

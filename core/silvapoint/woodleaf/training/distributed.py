@@ -1,4 +1,4 @@
-"""Train on several processes, as torchrun starts them. Alone, all of this does nothing."""
+"""Train on several processes, as torchrun starts them. In a single process this does nothing."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,14 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
+def is_main_process() -> bool:
+    """Only that one writes files."""
+    return rank() == 0
+
+
 @contextmanager
-def joined(device: str) -> Iterator[None]:
-    """Join the other processes, each on its own GPU if ``device`` is "cuda"."""
+def process_group(device: str) -> Iterator[None]:
+    """Join the other processes, each on its tensor GPU if ``device`` is "cuda"."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or distributed.is_initialized():
         yield
         return
@@ -31,7 +36,9 @@ def average(tensors: Sequence[Tensor]) -> None:
     """Replace each of the float ``tensors`` by its mean over the processes."""
     if not distributed.is_initialized():
         return
-    joint = torch.cat([own.flatten() for own in tensors])
+    joint = torch.cat([tensor.flatten() for tensor in tensors])
     distributed.all_reduce(joint)
-    for own, total in zip(tensors, joint.split([own.numel() for own in tensors]), strict=True):
-        own.copy_(total.view_as(own) / distributed.get_world_size())
+    for tensor, total in zip(
+        tensors, joint.split([tensor.numel() for tensor in tensors]), strict=True
+    ):
+        tensor.copy_(total.view_as(tensor) / distributed.get_world_size())

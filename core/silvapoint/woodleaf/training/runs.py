@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,35 +11,33 @@ import numpy as np
 from silvapoint.errors import SilvapointError
 from silvapoint.io.models import opened_model, write_model
 from silvapoint.progress import Progress
-from silvapoint.woodleaf.model_file import WoodLeafModel
-from silvapoint.woodleaf.training import distributed as team
-from silvapoint.woodleaf.training.crops import Source
-from silvapoint.woodleaf.training.loop import Position, Schedule, train
+from silvapoint.woodleaf.model import WoodLeafModel
+from silvapoint.woodleaf.training import distributed
+from silvapoint.woodleaf.training.examples import ExamplePool
+from silvapoint.woodleaf.training.loop import Elapsed, Schedule, training_steps
+from silvapoint.woodleaf.training.results import TrainingCheck
 
 CHECKS = 8  # per run
 LONGEST_GAP = 300  # seconds between them
 _CHECKPOINT = "checkpoint"
 
 
-@dataclass(frozen=True)
-class Check:
-    """``loss`` is the mean since the last check; ``score`` is better when higher."""
-
-    steps: int
-    seconds: float
-    loss: float | None
-    score: float | None
-
-
 @dataclass
-class Run:
+class TrainingRun:
     """``best`` is the model at the check ``chosen``."""
 
     latest: WoodLeafModel
     best: WoodLeafModel
-    checks: list[Check] = field(default_factory=list)
+    checks: list[TrainingCheck]
     chosen: int = 0
     resumed: bool = False
+
+    def record(self, model: WoodLeafModel, check: TrainingCheck) -> None:
+        best_score = self.checks[self.chosen].score
+        self.latest = model
+        self.checks.append(check)
+        if check.score is None or best_score is None or check.score > best_score:
+            self.best, self.chosen = model, len(self.checks) - 1
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Checkpoint:
     path: Path
     scratch: Path | None = None
 
-    def is_ours(self) -> bool:
+    def is_valid(self) -> bool:
         try:
             with opened_model(self.path, _CHECKPOINT, [_CHECKPOINT]):
                 return True
@@ -57,87 +55,90 @@ class Checkpoint:
             return False
 
 
-def fingerprint(model: WoodLeafModel, sources: Sequence[Source], schedule: Schedule) -> str:
-    """The same for runs that can stand in for each other."""
+def fingerprint(model: WoodLeafModel, pools: Sequence[ExamplePool], schedule: Schedule) -> str:
+    """A checksum of the starting model, the settings and a sample of the data."""
     settings = (
         model.architecture,
-        asdict(schedule.habits),
+        asdict(schedule.config),
         schedule.steps,
         schedule.seconds,
         schedule.seed,
     )
-    digest = hashlib.sha256(json.dumps([settings, [len(own.examples) for own in sources]]).encode())
-    examples = (own for source in sources for own in source.examples[:200])
-    for values in (
-        *model.weights.values(),
-        *(part for own in examples for part in (own.xyz[:99], own.wood)),
-    ):
-        digest.update(values.tobytes())
+    digest = hashlib.sha256(json.dumps([settings, [len(pool.examples) for pool in pools]]).encode())
+    for array in model.weights.values():
+        digest.update(array.tobytes())
+    for pool in pools:
+        for example in pool.examples[:200]:
+            digest.update(example.xyz[:99].tobytes())
+            digest.update(example.wood.tobytes())
     return digest.hexdigest()
 
 
-def _save(checkpoint: Checkpoint, run: Run, key: str) -> None:
-    weights = {
-        f"{part}/{name}": own
-        for part in ("latest", "best")
-        for name, own in getattr(run, part).weights.items()
+def _save(checkpoint: Checkpoint, run: TrainingRun, key: str) -> None:
+    if not distributed.is_main_process():
+        return
+    weights = {f"latest/{name}": array for name, array in run.latest.weights.items()}
+    weights |= {f"best/{name}": array for name, array in run.best.weights.items()}
+    description = {
+        "architecture": _CHECKPOINT,
+        "run": key,
+        "checks": [asdict(check) for check in run.checks],
+        "chosen": run.chosen,
     }
-    about = {"run": key, "checks": list(map(asdict, run.checks)), "chosen": run.chosen}
-    if not team.rank():
-        write_model(
-            checkpoint.path, {"architecture": _CHECKPOINT, **about}, weights, checkpoint.scratch
+    write_model(checkpoint.path, description, weights, checkpoint.scratch)
+
+
+def _restored(checkpoint: Checkpoint, model: WoodLeafModel, key: str) -> TrainingRun | None:
+    """The run in the checkpoint, if it has the fingerprint ``key``."""
+    if not checkpoint.is_valid():
+        return None
+    with opened_model(checkpoint.path, _CHECKPOINT, [_CHECKPOINT]) as (description, weights):
+        if description["run"] != key:
+            return None
+
+        def saved(part: str) -> WoodLeafModel:
+            arrays = {name: weights[f"{part}/{name}"] for name in model.weights}
+            return replace(model, weights=arrays)
+
+        checks = [TrainingCheck(**check) for check in description["checks"]]
+        return TrainingRun(
+            saved("latest"), saved("best"), checks, description["chosen"], resumed=True
         )
-
-
-def _restored(checkpoint: Checkpoint, model: WoodLeafModel, key: str) -> Run:
-    """The run in the checkpoint if it is this one, and otherwise a new one."""
-    if checkpoint.is_ours():
-        with opened_model(checkpoint.path, _CHECKPOINT, [_CHECKPOINT]) as (about, weights):
-            if about["run"] == key:
-                latest, best = (
-                    replace(
-                        model, weights={name: weights[f"{part}/{name}"] for name in model.weights}
-                    )
-                    for part in ("latest", "best")
-                )
-                return Run(
-                    latest, best, [Check(**own) for own in about["checks"]], about["chosen"], True
-                )
-    return Run(model, model)
 
 
 def run_training(
     model: WoodLeafModel,
-    sources: Sequence[Source],
+    pools: Sequence[ExamplePool],
     schedule: Schedule,
-    score: Callable[[WoodLeafModel], float] | None,
+    validate: Callable[[WoodLeafModel], float] | None,
     checkpoint: Checkpoint,
     device: str,
     progress: Progress,
-    trained: bool = False,
-) -> Run:
-    """Train, and keep the model with the best ``score``, or without one the last.
+    fine_tuning: bool = False,
+) -> TrainingRun:
+    """Train, and keep the model that ``validate`` scores highest, or without that the last.
 
-    A ``model`` that is ``trained`` already stays the best unless it is beaten.
+    In ``fine_tuning`` the starting model is scored too, and stays the best unless it is beaten.
     """
-    key = fingerprint(model, sources, schedule)
+    key = fingerprint(model, pools, schedule)
     run = _restored(checkpoint, model, key)
-    if not run.checks:
+    if run is None:
         progress(0, "Validating")
-        run.checks.append(Check(0, 0, None, score(model) if score and trained else None))
+        score = validate(model) if validate and fine_tuning else None
+        run = TrainingRun(model, model, [TrainingCheck(0, 0, None, score)])
         _save(checkpoint, run, key)  # an output that cannot be written fails now
-    last, losses = Position(run.checks[-1].steps, run.checks[-1].seconds), []
-    for step in train(run.latest, sources, schedule, device, last):
+    last_check = Elapsed(run.checks[-1].steps, run.checks[-1].seconds)
+    losses = []
+    for step in training_steps(run.latest, pools, schedule, device, last_check):
         losses.append(step.loss)
-        share = schedule.share_at(step.position)
+        share = schedule.share_at(step.elapsed)
         progress(min(share, 1), "Training")
-        due = int(CHECKS * share) > int(CHECKS * schedule.share_at(last))
-        if due or step.position.seconds - last.seconds > LONGEST_GAP:
-            last, run.latest = step.position, replace(model, weights=step.weights())
-            result, record = score(run.latest) if score else None, run.checks[run.chosen].score
-            run.checks.append(Check(last.steps, last.seconds, float(np.mean(losses)), result))
-            if result is None or record is None or result > record:
-                run.best, run.chosen = run.latest, len(run.checks) - 1
+        due = int(CHECKS * share) > int(CHECKS * schedule.share_at(last_check))
+        if due or step.elapsed.seconds - last_check.seconds > LONGEST_GAP:
+            last_check, latest = step.elapsed, replace(model, weights=step.weights())
+            score = validate(latest) if validate else None
+            loss = float(np.mean(losses))
+            run.record(latest, TrainingCheck(last_check.steps, last_check.seconds, loss, score))
             losses = []
             _save(checkpoint, run, key)
     return run

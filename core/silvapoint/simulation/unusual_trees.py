@@ -1,4 +1,7 @@
-"""Single trees that the growth forms do not cover. They teach the network, and have no truth."""
+"""Single trees that the growth forms do not cover.
+
+They are for training only: the true dimensions in their stand are not updated.
+"""
 
 from dataclasses import replace
 
@@ -20,15 +23,17 @@ def _leaves(stand: Stand) -> np.ndarray:
 
 
 def buttressed(rng: np.random.Generator, stand: Stand) -> Stand:
-    """With planks at its foot, each a fan of rods."""
+    """With buttress roots, each a fan of rods."""
     dbh = stand.trees[0].dbh_m
     bearing = rng.uniform(0, 2 * np.pi, rng.integers(3, 7)).repeat(30)
     share = np.tile(np.linspace(0.1, 1, 30), len(bearing) // 30)
     nodes = np.zeros((len(bearing), 2, 3))
     nodes[:, 0] = _compass(bearing) * share[:, None] * dbh * rng.uniform(1.5, 4)
     nodes[:, 1, 2] = dbh * rng.uniform(3, 9) * (1.3 - 0.8 * share)
-    planks = make_rods(nodes, np.full((len(nodes), 2), dbh * rng.uniform(0.08, 0.16)), Fuel.STEM)
-    return replace(stand, scene=Scene.join([stand.scene, Scene.of(planks)]))
+    buttresses = make_rods(
+        nodes, np.full((len(nodes), 2), dbh * rng.uniform(0.08, 0.16)), Fuel.STEM
+    )
+    return replace(stand, scene=Scene.join([stand.scene, Scene.of(buttresses)]))
 
 
 def large_leaved(rng: np.random.Generator, stand: Stand) -> Stand:
