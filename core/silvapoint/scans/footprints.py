@@ -26,7 +26,7 @@ FARTHEST = 1e9  # metres from the origin; anything beyond stands for a missing c
 # Times that count from the start of a week or of a scan stay far below this many seconds.
 SMALLEST_ABSOLUTE_TIME = 1e7
 
-# A voxel's key is its x, y and z index times these, counted from the origin of its file.
+# A voxel's key is its x, y and z index times these.
 KEY_STEPS = np.array([1 << 42, 1 << 21, 1])
 _KEY_RANGE = 1 << 21
 _HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
@@ -37,6 +37,7 @@ class Header:
     """What is known of a file before its points are read."""
 
     box: np.ndarray  # (4,) metres
+    elevations: tuple[float, float]  # the lowest and highest, in metres
     frame: Frame
     scale: tuple[float, ...]  # metres per unit of x, y and z
     count: int
@@ -51,7 +52,8 @@ class Footprint:
     header
         With the true box, whatever the file states.
     unflagged_box
-        (4,) the box of the points that are neither withheld nor marked as buffer.
+        (4,) the box of the points that are neither withheld nor marked as buffer. It is inside
+        out if there are none.
     outline
         (H, 2) the convex hull of the voxels' centres.
     rim
@@ -121,7 +123,8 @@ def read_header(path: Path, units: tuple[str, str]) -> Header | None:
     if not (np.abs(corners) < FARTHEST).all() or not (corners[0] < corners[1])[:2].all():
         return None
     scale = metres_per_unit(corners, frame, *units)
-    return Header(box_of(corners * scale), frame, tuple(scale), header.point_count)
+    corners = corners * scale
+    return Header(box_of(corners), tuple(corners[:, 2]), frame, tuple(scale), header.point_count)
 
 
 def read_footprint(path: Path, units: tuple[str, str], size: int) -> Footprint | None:
@@ -153,6 +156,7 @@ class _Summary:
         self.rounding = _rounding(xyz[:20_000] * self.scale)
         self.count = 0
         self.box = self.unflagged_box = box_of(np.empty((0, 2)))
+        self.lowest, self.highest = np.inf, -np.inf
         self.outline = np.empty((0, 2))
         self.rim = self.ground = self.layers = np.empty((0, 3), np.int64)
         self.layer_step = 1
@@ -164,6 +168,8 @@ class _Summary:
         self.count += len(xyz)
         box, flagged = box_of(xyz), _flagged(cloud)[located]
         self.box = union(self.box, box)
+        self.lowest = min(self.lowest, xyz[:, 2].min())
+        self.highest = max(self.highest, xyz[:, 2].max())
         unflagged_box = box_of(xyz[~flagged]) if flagged.any() else box
         self.unflagged_box = union(self.unflagged_box, unflagged_box)
         self.times += _absolute_time_span(cloud)
@@ -202,9 +208,10 @@ class _Summary:
     def footprint(self) -> Footprint:
         column = np.searchsorted(_column_keys(self.ground), _column_keys(self.layers))
         height = (self.layers[:, 2] - self.ground[column, 2]) * VOXEL
+        elevations, all_flagged = (self.lowest, self.highest), np.isinf(self.unflagged_box).any()
         return Footprint(
-            header=Header(self.box, self.frame, tuple(self.scale), self.count),
-            unflagged_box=self.unflagged_box,
+            header=Header(self.box, elevations, self.frame, tuple(self.scale), self.count),
+            unflagged_box=np.roll(self.box, 2) if all_flagged else self.unflagged_box,
             outline=self.outline,
             rim=self.rim,
             vegetation=self.layers[height > UNDERGROWTH],

@@ -1,6 +1,6 @@
 """Tell whether two files continue each other across a straight cut."""
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -23,10 +23,15 @@ LEAST_AGREEMENT = 0.15  # Cohen's kappa
 SMALLEST_ANGLE = np.radians(0.2)
 
 
-class Seam(Enum):
+class Seam(IntEnum):
+    """The evidence that two files were cut apart, from none to the strongest."""
+
     NONE = auto()
     SHORT = auto()  # nothing speaks against a cut, but little for one
-    CUT = auto()
+    BOXES = auto()  # the boxes in the headers share a side
+    GROUND = auto()  # the ground continues, and too little vegetation is cut to tell more
+    VEGETATION = auto()  # stems and crowns continue
+    BUFFER = auto()  # both files hold the points on either side
 
 
 def turned(xyz: np.ndarray, angle: float) -> np.ndarray:
@@ -77,14 +82,20 @@ def seam_between(first: Footprint, second: Footprint, angle: float) -> Seam:
     near_vegetation = near[near[:, 1] > ground[near_step] + UNDERGROWTH]
     far_vegetation = far[far[:, 1] > ground[far_step] + UNDERGROWTH]
     if min(len(near_vegetation), len(far_vegetation)) >= FEWEST_VOXELS:
+        seam = Seam.VEGETATION
         continues = _agreement(near_vegetation, far_vegetation) >= LEAST_AGREEMENT
     else:
+        seam = Seam.GROUND
         continues = level >= max(1, in_both / 2)
     if not continues:
         return Seam.NONE
-    length = sides(overlap)[1 - across]
-    is_long = level * STEP >= np.clip(0.75 * length, SHORTEST_CUT, LONG_CUT)
-    return Seam.CUT if is_long else Seam.SHORT
+    return seam if is_long_cut(level * STEP, first, second) else Seam.SHORT
+
+
+def is_long_cut(length: float, first: Footprint, second: Footprint) -> bool:
+    """Whether files that meet over ``length`` metres do so by more than a few twigs."""
+    smaller_width = min(sides(first.box).max(), sides(second.box).max())
+    return bool(length >= np.clip(0.75 * smaller_width, SHORTEST_CUT, LONG_CUT))
 
 
 def _section(

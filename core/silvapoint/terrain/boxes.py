@@ -2,6 +2,10 @@
 
 import numpy as np
 
+# Tiles side by side lose next to nothing when cut across one axis, and much across the other.
+# If the two losses are within this ratio, the tiles lie diagonally and are cut across both.
+DIAGONAL_RATIO = 3.0
+
 
 def beyond(xyz: np.ndarray, box: np.ndarray) -> np.ndarray:
     """Metres (N,) that points lie outside a ``box``; negative within it."""
@@ -59,8 +63,11 @@ def without_buffers(boxes: np.ndarray) -> np.ndarray:
     for i, j in pairs:
         if area(intersection(cores[i], cores[j])) > 0:
             cuts = [_cut_midway(boxes[i], boxes[j], axis) for axis in (0, 1)]
-            _, first, second = min(cuts, key=lambda cut: cut[0])
-            cores[i], cores[j] = intersection(cores[i], first), intersection(cores[j], second)
+            least_lost = min(lost for lost, _, _ in cuts)
+            for lost, first, second in cuts:
+                if lost <= max(least_lost, DIAGONAL_RATIO * least_lost):
+                    cores[i] = intersection(cores[i], first)
+                    cores[j] = intersection(cores[j], second)
     return cores
 
 
