@@ -55,13 +55,13 @@ def main(folder):
         [
             SILVAPOINT,
             *name.split(),
-            *(own if key == "input" else f"--{key}={own}" for key, own in values.items()),
+            *(value if key == "input" else f"--{key}={value}" for key, value in values.items()),
         ]
         for name, values in jobs.items()
     ]
     commands, archive = median_costs(lines, 3), package(folder / "dist")[3]
     runs = [
-        (name.replace(" ", ""), {key.upper(): str(own) for key, own in values.items()})
+        (name.replace(" ", ""), {key.upper(): str(value) for key, value in values.items()})
         for name, values in jobs.items()
     ]
     for number, prefix in enumerate(PREFIXES):
@@ -70,8 +70,8 @@ def main(folder):
         )
         loading, *seconds = map(float, done.stdout.split()[-1 - len(jobs) :])
         print(f"{prefix}: loading takes {loading:.3f} s")
-        for name, command, own in zip(jobs, commands, seconds, strict=True):
-            print(f"  {name}: command {command.seconds:.2f} s, algorithm {own:.2f} s")
+        for name, command, in_qgis in zip(jobs, commands, seconds, strict=True):
+            print(f"  {name}: command {command.seconds:.2f} s, algorithm {in_qgis:.2f} s")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import data_folder
 
 import silvapoint
-from silvapoint.species.models.methods import DEFAULT, METHODS
+from silvapoint.species.models.methods import DEFAULT_METHOD, METHODS
 
 NEON = {"lidar": "lidar", "imagery": "rgb"}
 TASKS = {
@@ -28,12 +28,14 @@ def task_arguments(task):
     labels = data_folder() / "airborne" / labels
     fields = {"field": "label", "group_field": "group", "fold_field": "fold"}
     return (
-        {name: labels.parent / own for name, own in sources.items()} | {"labels": labels} | fields
+        {name: labels.parent / folder for name, folder in sources.items()}
+        | {"labels": labels}
+        | fields
     )
 
 
 def score(task, method, epochs, without=None):
-    arguments = {name: own for name, own in task_arguments(task).items() if name != without}
+    arguments = {name: value for name, value in task_arguments(task).items() if name != without}
     with tempfile.TemporaryDirectory() as folder:
         start, model = time.perf_counter(), Path(folder, "model.safetensors")
         accuracy = silvapoint.species_train(
@@ -49,11 +51,12 @@ def score(task, method, epochs, without=None):
 def main(*methods):
     print("| Task | Method | OA | Macro-F1 | mIoU | Coverage | Seconds |")
     for task, (_, sources) in TASKS.items():
-        for method in methods or [DEFAULT]:
+        for method in methods or [DEFAULT_METHOD]:
             if "imagery" in sources or not METHODS[method].imagery:
                 score(task, method, EPOCHS[task])
-            for source in NEON if method == DEFAULT and "imagery" in sources else ():
-                score(task, method, 1, without=source)
+            if method == DEFAULT_METHOD and "imagery" in sources:
+                for source in sources:
+                    score(task, method, 1, without=source)
 
 
 if __name__ == "__main__":

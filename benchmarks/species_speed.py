@@ -23,7 +23,9 @@ for path in sys.argv[1:]:
 
 
 def options(**values):
-    return [part for name, own in values.items() for part in ("--" + name.replace("_", "-"), own)]
+    return [
+        part for name, value in values.items() for part in ("--" + name.replace("_", "-"), value)
+    ]
 
 
 def write_square_kilometre(folder, east=0):
@@ -70,9 +72,9 @@ def mapping(folder):
         ("RandLA-Net, 50 m", "randla", 50),
     ]:
         model = folder / f"{method}{size}.safetensors"
-        recipe = options(method=method, patch_size=size, epochs=1, folds=1, output=model)
+        training_options = options(method=method, patch_size=size, epochs=1, folds=1, output=model)
         labels = options(labels=folder / "stands.gpkg", field="label")
-        cost_of(SILVAPOINT, "species", "train", *options(**sources), *labels, *recipe)
+        cost_of(SILVAPOINT, "species", "train", *options(**sources), *labels, *training_options)
         arguments = options(**sources, model=model, output=folder / "map.gpkg")
         commands[name] = (SILVAPOINT, "species", "classify", *arguments)
     *quick, slow = commands.values()

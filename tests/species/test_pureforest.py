@@ -15,17 +15,18 @@ import safetensors.numpy
 
 from silvapoint import SilvapointError, species_dataset, species_pureforest
 from silvapoint.io.table_writer import write_table
-from silvapoint.species.data.samples import Reading
+from silvapoint.species.data.samples import ReadSettings
 from silvapoint.species.features.network_inputs import network_input
 from silvapoint.species.models.methods import METHODS
-from silvapoint.species.pureforest import benchmark as pureforest
+from silvapoint.species.pureforest import benchmark
 from silvapoint.species.pureforest.archives import (
     DICTIONARY,
     LARGEST_PATCH,
     PATCHES,
-    Entry,
+    ArchivedPatch,
     open_archives,
 )
+from silvapoint.species.pureforest.paper import CLASSES
 
 LATIN = {
     "Beech-C0": "Fagus_sylvatica-C2",
@@ -76,7 +77,7 @@ def test_the_export_is_split_by_polygon_capped_and_coloured(exported):
 
 def test_the_official_codes_two_defects_are_not_copied(published):
     archives, entries = open_archives(published, ["lidar"])
-    sample = entries[0].sample(Reading(True, [], 0.2))
+    sample = entries[0].sample(ReadSettings(True, [], 0.2))
     for archive in archives:
         archive.close()
     sample.returns.points["intensity"] = np.where(
@@ -91,7 +92,7 @@ def test_its_table_and_model_and_a_second_run_that_reads_nothing(
 ):
     arguments = {"data": published, "output": tmp_path / "model.safetensors"}
     outcome = species_pureforest(**arguments)
-    assert list(outcome.accuracy.classes) == list(pureforest.CLASSES)
+    assert list(outcome.accuracy.classes) == list(CLASSES)
     assert all(text in str(outcome) for text in ("80.3", "55.1", "Ours", "cannot be compared"))
     assert outcome.accuracy.overall.overall_accuracy > 0.6
     assert set(classify(arguments["output"]).features.species.dropna()) == {
@@ -99,7 +100,7 @@ def test_its_table_and_model_and_a_second_run_that_reads_nothing(
         "Black pine",
         "Spruce",
     }
-    monkeypatch.setattr(pureforest, "_describe", None)
+    monkeypatch.setattr(benchmark, "_describe", None)
     assert species_pureforest(**arguments).accuracy == outcome.accuracy
 
 
@@ -118,9 +119,9 @@ def test_metadata_with_accents_are_read_back(tmp_path):
         f"{PATCHES}.csv": {"patch_id": np.array(patches), "bdforetv2_id": np.array([5, 4, 5])},
     }.items():
         write_table(tmp_path / "metadata" / name, columns)
-    entries = [Entry(patch, "train", 0) for patch in patches]
-    assert pureforest._classes(tmp_path, entries) == names
-    assert pureforest._forests(tmp_path, entries).tolist() == [1, 0, 1]
+    entries = [ArchivedPatch(patch, "train", 0) for patch in patches]
+    assert benchmark._classes(tmp_path, entries) == names
+    assert benchmark._forests(tmp_path, entries).tolist() == [1, 0, 1]
 
 
 @pytest.mark.parametrize(("source", "suffix"), [("lidar", "laz"), ("imagery", "tiff")])
@@ -141,7 +142,7 @@ def test_a_huge_member_is_not_unpacked_whatever_size_it_declares(source, suffix,
     [archive], [entry] = open_archives(tmp_path, [source])
     tracemalloc.start()
     with archive, pytest.raises(SilvapointError, match="damaged"):
-        entry.sample(Reading(source == "lidar", ["red"] if source == "imagery" else [], 0.2))
+        entry.sample(ReadSettings(source == "lidar", ["red"] if source == "imagery" else [], 0.2))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**7
@@ -156,10 +157,12 @@ def test_a_small_member_that_decodes_to_a_huge_patch_is_refused(published, tmp_p
     with zipfile.ZipFile(tmp_path / "both.zip", "w") as archive:
         archive.writestr("lidar", cloud)
         archive.write(tmp_path / "a.tif", "imagery")
-        entry = Entry("a", "train", 0, {name: (archive, name) for name in ("lidar", "imagery")})
-        for reading in (Reading(True, [], 0.2), Reading(False, ["red"], 0.2)):
+        entry = ArchivedPatch(
+            "a", "train", 0, {name: (archive, name) for name in ("lidar", "imagery")}
+        )
+        for read_settings in (ReadSettings(True, [], 0.2), ReadSettings(False, ["red"], 0.2)):
             with pytest.raises(SilvapointError, match="limit for a patch"):
-                entry.sample(reading)
+                entry.sample(read_settings)
 
 
 @pytest.mark.parametrize("method", ["randla", "resnet"])

@@ -27,11 +27,12 @@ from silvapoint.io import Cloud
 from silvapoint.io.units import Frame
 from silvapoint.species.data import tiles
 from silvapoint.species.data.example import CORNER, CRS
-from silvapoint.species.data.samples import Reading
-from silvapoint.species.data.survey import Sources, Survey
+from silvapoint.species.data.samples import ReadSettings
+from silvapoint.species.data.survey import AirborneSurvey
+from silvapoint.species.options import SurveySources
 
 
-def chances(outcome):
+def probabilities(outcome):
     return outcome.features.filter(like="p_").fillna(-1).to_numpy()
 
 
@@ -77,7 +78,7 @@ def test_kind_22_one_shuffled_file_gives_the_map_of_four_tiles(
     whole = classify(
         lidar=write_points(tmp_path / "all.laz", points, order), imagery=image, bands="R, G, B, NIR"
     )
-    assert np.abs(chances(whole) - chances(mapped)).max() < 0.01
+    assert np.abs(probabilities(whole) - probabilities(mapped)).max() < 0.01
     assert mapped.features.union_all().covers(shapely.box(*CORNER[:2], *CORNER[:2] + 400))
 
 
@@ -96,7 +97,7 @@ def test_a_virtual_point_cloud_and_qgis_copies_count_each_tile_once(
     (tmp_path / "all.vpc").write_text(json.dumps({"features": items}))
     shutil.copy(folder / "simulated_0_0.laz", folder / "simulated_0_0.copc.laz")
     for lidar in (tmp_path / "all.vpc", folder):
-        assert (chances(classify(lidar=lidar)) == chances(mapped)).all()
+        assert (probabilities(classify(lidar=lidar)) == probabilities(mapped)).all()
 
 
 def test_links_in_a_virtual_point_cloud_may_be_urls(tmp_path):
@@ -142,7 +143,7 @@ def test_a_false_box_in_the_header_changes_no_map(change, sources, mapped, class
     folder = shutil.copytree(sources["lidar"], tmp_path / "tiles")
     for path in folder.iterdir():
         change_box(path, change)
-    assert np.array_equal(chances(classify(lidar=folder)), chances(mapped))
+    assert np.array_equal(probabilities(classify(lidar=folder)), probabilities(mapped))
 
 
 def test_a_few_points_beyond_the_headers_box_are_reported(points, tmp_path):
@@ -152,7 +153,11 @@ def test_a_few_points_beyond_the_headers_box_are_reported(points, tmp_path):
     change_box(path, lambda box: box - [30, 0, 0, 0, 0, 0])
     patch = np.array([shapely.box(*CORNER[:2], *CORNER[:2] + 50)])
     with messages.collected(pass_on=False) as told:
-        list(Survey(Sources([path])).map(id, patch, Reading(True, [], 0.5), lambda *_: None))
+        list(
+            AirborneSurvey(SurveySources([path])).map(
+                id, patch, ReadSettings(True, [], 0.5), lambda *_: None
+            )
+        )
     assert "a.laz: 3 points lie outside" in told[0].text
 
 
@@ -169,10 +174,10 @@ def test_a_compressed_collar_gives_way_to_the_next_sheet(padding, pixel_size, tm
     collared = np.where(column < 100 + row / 3, forest, np.uint8(padding))
     write_image(tmp_path / "a.tif", collared, transform, **JPEG)
     write_image(tmp_path / "b.tif", forest, transform, **JPEG)
-    imagery = Survey(Sources(imagery=[tmp_path])).imagery
+    imagery = AirborneSurvey(SurveySources(imagery=[tmp_path])).imagery
     for west in range(0, 60, 4):  # some of these windows hold only the collar's blurred edge
         window = shapely.box(CORNER[0] + west, CORNER[1], CORNER[0] + west + 4, CORNER[1] + 60)
-        green = imagery.picture(window, pixel_size, imagery.bands).pixels[2] * 255
+        green = imagery.image(window, pixel_size, imagery.bands).pixels[2] * 255
         assert (np.abs(green - padding) > 30).all()
 
 
@@ -181,8 +186,8 @@ def test_shadows_in_a_compressed_image_are_kept(tmp_path):
     values[:, 20:80, 20:80], values[:, 40:48, 40:48] = 15, 2
     transform = rasterio.Affine(0.2, 0, CORNER[0], 0, -0.2, CORNER[1])
     path = write_image(tmp_path / "a.tif", values, transform, **JPEG)
-    imagery = Survey(Sources(imagery=[path])).imagery
-    pixels = imagery.picture(imagery.footprints[0], 0.2, imagery.bands).pixels[1:]
+    imagery = AirborneSurvey(SurveySources(imagery=[path])).imagery
+    pixels = imagery.image(imagery.footprints[0], 0.2, imagery.bands).pixels[1:]
     with rasterio.open(path) as file:
         assert np.array_equal(np.isnan(pixels[0]), ~file.read().any(axis=0))
 
@@ -232,10 +237,10 @@ def test_kind_19_infrared_tagged_as_alpha_hides_nothing(ortho, tmp_path):
     with rasterio.open(path) as file:
         assert file.colorinterp[3].name == "alpha"
     with pytest.raises(SilvapointError, match="4 bands and does not say which is which"):
-        Survey(Sources(imagery=[path]))
-    imagery = Survey(Sources(imagery=[path], bands="red,green,blue,nir")).imagery
-    picture = imagery.picture(imagery.footprints[0], 0.5, imagery.bands)
-    assert (np.round(picture.pixels * 255) == values[[3, 0, 1, 2]]).all()
+        AirborneSurvey(SurveySources(imagery=[path]))
+    imagery = AirborneSurvey(SurveySources(imagery=[path], bands="red,green,blue,nir")).imagery
+    image = imagery.image(imagery.footprints[0], 0.5, imagery.bands)
+    assert (np.round(image.pixels * 255) == values[[3, 0, 1, 2]]).all()
 
 
 @pytest.mark.parametrize("saved_as", ["uint16", "float", "finer", "jp2", "vrt", "two products"])
@@ -259,7 +264,10 @@ def test_kind_20_the_same_scene_saved_differently(saved_as, ortho, classify, map
         write_image(path.with_name("a-IRC-E080.tif"), values[[3, 0, 1]], transform)
         bands = None
     assert (
-        np.abs(chances(classify(imagery=path.parent, bands=bands)) - chances(mapped)).max() < 0.01
+        np.abs(
+            probabilities(classify(imagery=path.parent, bands=bands)) - probabilities(mapped)
+        ).max()
+        < 0.01
     )
 
 
@@ -285,8 +293,11 @@ def test_kind_20_unsuitable_inputs_are_refused(ortho, points, classify, tmp_path
 
 def test_denser_lidar_is_thinned_to_the_models_density(sources):
     patch = np.array([shapely.box(*CORNER[:2], *CORNER[:2] + 50)])
-    survey, reading = Survey(Sources([sources["lidar"]])), Reading(True, [], 0.5, densest=1)
-    [(_, sample)] = survey.map(lambda own: own, patch, reading, lambda *_: None)
+    survey, read_settings = (
+        AirborneSurvey(SurveySources([sources["lidar"]])),
+        ReadSettings(True, [], 0.5, max_density=1),
+    )
+    [(_, sample)] = survey.map(lambda own: own, patch, read_settings, lambda *_: None)
     assert (
         len(sample.returns.points) == pytest.approx(2500, rel=0.06) and sample.returns.density > 2.5
     )
@@ -296,8 +307,8 @@ def test_kind_21_bad_and_tiny_tiles_are_listed_and_lose_nothing_else(
     sources, points, mapped, classify, tmp_path
 ):
     folder = shutil.copytree(sources["lidar"], tmp_path / "tiles")
-    cut = folder / "simulated_1_1.laz"
-    cut.write_bytes(cut.read_bytes()[:100_000])
+    truncated = folder / "simulated_1_1.laz"
+    truncated.write_bytes(truncated.read_bytes()[:100_000])
     (folder / "zero.laz").touch()
     for count in (0, 1, 11):
         write_points(folder / f"{count}.laz", points, slice(count), points.xyz - [100, 0, 0])

@@ -16,8 +16,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import silvapoint
-from silvapoint.species.maps import layers as maps
-from silvapoint.species.models.model import load_species_model, save_species_model
+from silvapoint.species.maps import layers
+from silvapoint.species.models.model_file import load_species_model, save_species_model
 
 
 def compared_as(name):
@@ -117,13 +117,13 @@ def test_the_raster_keeps_every_patch_of_distant_sites(apart, cell, tmp_path):
     corners = np.array([[0, 0], [2046 * cell, 0], [40, 40]]) + np.array([[[0, 0]], [[apart] * 2]])
     west, south = corners.reshape(-1, 2).T + np.array([[200_000], [6_000_000]])
     shapes, species = shapely.box(west, south, west + 4, south + 4), np.array([*"abaab", None])
-    grid = maps.raster_grid(shapes, cell)
+    grid = layers.raster_grid(shapes, cell)
     colours = {"a": "#102030", "b": "#405060"}
-    maps.write_raster(tmp_path / "m.tif", grid, pyproj.CRS(2154), shapes, species, colours)
+    layers.write_raster(tmp_path / "m.tif", grid, pyproj.CRS(2154), shapes, species, colours)
     with rasterio.open(tmp_path / "m.tif") as raster:
         assert raster.res == (cell, cell) and raster.tags(1)["CLASS_2"] == "b"
         for inset in (0.2, 3.8):
             codes = np.ravel(list(raster.sample(np.c_[west + inset, south + inset])))
             assert codes.tolist() == [1, 2, 1, 1, 2, 0]
     with pytest.raises(silvapoint.SilvapointError, match="too far for one raster"):
-        maps.raster_grid(shapes, cell / 10_000)
+        layers.raster_grid(shapes, cell / 10_000)

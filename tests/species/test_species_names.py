@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from silvapoint import species_assess, species_summarise
-from silvapoint.species.maps.layers import Layer
+from silvapoint.species.maps.layers import SpeciesLayer
 
 COMPOSED, DECOMPOSED = ["Chêne vert", "Hêtre"], ["Che\u0302ne\u00a0vert", "He\u0302tre"]
 SQUARES = [shapely.box(x, 6_600_000, x + 100, 6_600_100) for x in (700_000, 700_100)]
@@ -17,7 +17,7 @@ def write_map(path, names):
     results = {"species": np.array(names, object), "confidence": np.ones(2)}
     colours = dict(zip(names, ["#102030", "#405060"], strict=True))
     features = gpd.GeoDataFrame(geometry=SQUARES, crs=2154)
-    Layer.of(features, results, colours, np.empty(0, np.uint32)).write(path, "species")
+    SpeciesLayer.of(features, results, colours, np.empty(0, np.uint32)).write(path, "species")
     return path
 
 

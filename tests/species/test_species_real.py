@@ -6,7 +6,8 @@ import pytest
 import rasterio
 
 from silvapoint import IncompleteResultError, SilvapointError, species_classify, species_train
-from silvapoint.species.data.survey import Sources, Survey
+from silvapoint.species.data.survey import AirborneSurvey
+from silvapoint.species.options import SurveySources
 
 STORED = {"field": "label", "group_field": "group", "fold_field": "fold"}
 REFUSED = {
@@ -84,22 +85,24 @@ def test_the_whole_odd_folder_lists_what_it_skips(quirks, vercors, tmp_path):
 
 @pytest.mark.parametrize("pair", ["pair_a", "pair_b"])
 def test_separate_colour_and_infrared_products_are_joined(quirks, pair):
-    survey = Survey(Sources([quirks / f"{pair}.laz"], sorted(quirks.glob(f"{pair}_*.tif"))))
-    picture = survey.imagery.picture(survey.footprints[0], 0.2, survey.imagery.bands)
-    assert picture.seen.mean() > 0.97
+    survey = AirborneSurvey(
+        SurveySources([quirks / f"{pair}.laz"], sorted(quirks.glob(f"{pair}_*.tif")))
+    )
+    image = survey.imagery.image(survey.footprints[0], 0.2, survey.imagery.bands)
+    assert image.valid.mean() > 0.97
     for band, product in enumerate(("irc", "rgb")):
         means = []
         for path in quirks.glob(f"{pair}_{product}*.tif"):
             with rasterio.open(path) as file:
                 means.append(file.read(1).mean())
-        assert 255 * np.nanmean(picture.pixels[band]) == pytest.approx(np.mean(means), abs=1.5)
+        assert 255 * np.nanmean(image.pixels[band]) == pytest.approx(np.mean(means), abs=1.5)
 
 
 def test_a_white_orthophoto_in_another_system_is_no_imagery(quirks):
-    survey = Survey(
-        Sources([quirks / "reunion_epsg2975.laz"], [quirks / "reunion_white_ortho.tif"])
+    survey = AirborneSurvey(
+        SurveySources([quirks / "reunion_epsg2975.laz"], [quirks / "reunion_white_ortho.tif"])
     )
-    assert not survey.imagery.picture(survey.footprints[0], 0.2, ["red"]).seen.any()
+    assert not survey.imagery.image(survey.footprints[0], 0.2, ["red"]).valid.any()
 
 
 def test_seven_patches_with_misleading_tags(airborne, tmp_path):

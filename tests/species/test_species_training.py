@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from silvapoint import SilvapointError, segment
-from silvapoint.species.accuracy import summary_of
-from silvapoint.species.data.patches import cut
+from silvapoint.species.accuracy import overall_scores
+from silvapoint.species.data.patches import cut_into_patches
 from silvapoint.species.models import kernels
-from silvapoint.species.models.fitting import calibrated_sharpness
+from silvapoint.species.models.fitting import fit_inverse_temperature
 from silvapoint.species.models.methods import METHODS
-from silvapoint.species.models.model import load_species_model
-from silvapoint.species.models.splits import deal, within_cap
+from silvapoint.species.models.model_file import load_species_model
+from silvapoint.species.models.splits import stratified_group_split, within_cap
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def relabelled(labels, tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=1), st.integers(1, 6))
 def test_groups_stay_whole_and_no_part_is_needlessly_empty(samples, parts):
     labels, groups = np.transpose(samples)
-    part = deal(labels, groups, [1] * parts, 0)
+    part = stratified_group_split(labels, groups, [1] * parts, 0)
     assert len(set(zip(groups, part, strict=True))) == len(set(groups))
     assert len(set(part)) == min(parts, len(set(groups)))
 
@@ -38,29 +38,29 @@ def test_each_class_is_split_70_15_15():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(300), rng.integers(1, 40, 300))
     labels = np.digitize(groups, [200, 270])
-    part = deal(labels, groups, [0.7, 0.15, 0.15], 0)
+    part = stratified_group_split(labels, groups, [0.7, 0.15, 0.15], 0)
     for label in range(3):
         shares = np.bincount(part[labels == label]) / (labels == label).sum()
         assert shares == pytest.approx([0.7, 0.15, 0.15], abs=0.02)
 
 
 @given(st.lists(st.integers(0, 5), min_size=1), st.integers(1, 4))
-def test_the_cap_keeps_as_many_as_it_may(owners, cap):
-    owners = np.array(owners)
-    kept = np.bincount(owners, within_cap(owners, cap, 0))
-    assert (kept == np.minimum(np.bincount(owners), cap)).all()
+def test_the_cap_keeps_as_many_as_it_may(polygon_ids, cap):
+    polygon_ids = np.array(polygon_ids)
+    kept = np.bincount(polygon_ids, within_cap(polygon_ids, cap, 0))
+    assert (kept == np.minimum(np.bincount(polygon_ids), cap)).all()
 
 
 def test_patches_lie_wholly_inside_and_a_small_polygon_is_one():
     stand = shapely.box(-10, -10, 160, 120).difference(shapely.box(60, 60, 70, 70))
     crown = shapely.Point(500, 500).buffer(3)
-    patches, owners = cut(np.array([stand, crown]), 50)
-    assert owners.tolist() == [0] * 5 + [1] and patches[-1] == crown
+    patches, polygon_ids = cut_into_patches(np.array([stand, crown]), 50)
+    assert polygon_ids.tolist() == [0] * 5 + [1] and patches[-1] == crown
     assert shapely.covers(stand, patches[:5]).all() and (shapely.area(patches[:5]) == 2500).all()
 
 
 def test_scores_by_hand_with_a_patch_that_has_no_species():
-    scores = summary_of(["a", "b"], np.array([0, 0, 0, 0, 1]), np.array([0, 0, 1, -1, 1]))
+    scores = overall_scores(["a", "b"], np.array([0, 0, 0, 0, 1]), np.array([0, 0, 1, -1, 1]))
     assert (scores.overall_accuracy, scores.coverage, scores.miou) == (0.6, 0.8, 0.5)
     assert scores.weighted_precision == pytest.approx(0.9)
     assert scores.macro_f1 == pytest.approx(2 / 3)
@@ -70,7 +70,7 @@ def test_calibration_recovers_a_known_sharpness():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(5000, 4))
     labels = (3 * scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    assert calibrated_sharpness(scores, labels) == pytest.approx(3, rel=0.08)
+    assert fit_inverse_temperature(scores, labels) == pytest.approx(3, rel=0.08)
 
 
 def test_landmarks_approximate_the_exact_fit(monkeypatch):
@@ -78,10 +78,10 @@ def test_landmarks_approximate_the_exact_fit(monkeypatch):
     labels = rng.integers(3, size=900)
     z = rng.normal(size=(900, 8)) + np.eye(3, 8)[labels]
     arguments = z, np.repeat(["lidar", "imagery"], 4), labels, 3
-    exact = kernels.KernelExperts.fit(*arguments)
+    exact = kernels.KernelRidgeEnsemble.fit(*arguments)
     monkeypatch.setattr(kernels, "MOST_LANDMARKS", 200)
     monkeypatch.setattr(kernels, "ROWS", 256)
-    rough = kernels.KernelExperts.fit(*arguments)
+    rough = kernels.KernelRidgeEnsemble.fit(*arguments)
     assert (
         len(rough.landmarks[0]) == 200 and np.abs(rough.scores(z) - exact.scores(z)).mean() < 0.02
     )
@@ -100,8 +100,11 @@ def test_the_report_and_the_model_record_what_they_should(models):
     )
     model = load_species_model(models["both"])
     assert model.classes == ["Beech", "Scots pine", "Spruce"] and model.patch_size == 30
-    assert (model.reading.bands, model.reading.pixel_size) == (["nir", "red", "green", "blue"], 0.5)
-    assert 3 < model.reading.densest < 6
+    assert (model.read_settings.bands, model.read_settings.pixel_size) == (
+        ["nir", "red", "green", "blue"],
+        0.5,
+    )
+    assert 3 < model.read_settings.max_density < 6
 
 
 def test_labels_that_differ_in_case_or_spaces_are_one_class(train, relabelled):
@@ -155,5 +158,9 @@ def test_each_network_trains_is_saved_and_maps(method, train, classify, imagenet
     assert "70/15/15" in str(outcome) and outcome.accuracy.overall.coverage > 0.5
     area = "300000,300100,200000,200100"
     first, second = (classify(tmp_path / "model.safetensors", area=area).features for _ in "12")
-    chances = first[first.status == "ok"].filter(like="p_")
-    assert len(chances) and np.allclose(chances.sum(axis=1), 1, atol=1e-3) and first.equals(second)
+    probabilities = first[first.status == "ok"].filter(like="p_")
+    assert (
+        len(probabilities)
+        and np.allclose(probabilities.sum(axis=1), 1, atol=1e-3)
+        and first.equals(second)
+    )

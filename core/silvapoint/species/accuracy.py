@@ -1,18 +1,23 @@
 """Score species labels. A patch without a species is an error in every figure."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from silvapoint.evaluation.metrics import confusion_matrix, score
 
-FEWEST_GROUPS = 5
-CONFIDENCE_STEPS = np.array([0, 0.4, 0.6, 0.8, 0.9, 1])
+if TYPE_CHECKING:
+    import pandas as pd
+
+MIN_GROUPS = 5  # with fewer independent groups, a score is called unreliable
+BOOTSTRAP_DRAWS = 1000
+CONFIDENCE_STEPS = np.array([0, 0.4, 0.6, 0.8, 0.9, 1])  # the edges of the calibration bins
 
 
 @dataclass(frozen=True)
-class Summary:
+class OverallSpeciesScores:
     """Shares from 0 to 1. Weighted figures count each class by its patches."""
 
     patches: int
@@ -27,7 +32,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class SpeciesScores:
-    """None where there is nothing to divide by."""
+    """The scores of one class, from 0 to 1; None where there is nothing to divide by."""
 
     patches: int
     groups: int
@@ -39,6 +44,8 @@ class SpeciesScores:
 
 @dataclass(frozen=True)
 class ConfidenceBand:
+    """The patches whose confidence lies from ``lowest`` to ``highest``, and the share right."""
+
     lowest: float
     highest: float
     patches: int
@@ -47,44 +54,94 @@ class ConfidenceBand:
 
 
 @dataclass(frozen=True)
-class Accuracy:
-    """``confusion`` has a row per true class, and a last column for patches without a species."""
+class SpeciesAccuracy:
+    """How well species were predicted. The fields are also the keys of the JSON report.
+
+    Attributes
+    ----------
+    method : str
+        How the test was made, in a sentence.
+    overall : OverallSpeciesScores
+        The scores over all classes.
+    accuracy_interval : tuple of float
+        The 95% interval of the overall accuracy, from a bootstrap of the groups.
+    beside : dict of str to OverallSpeciesScores
+        Scores to compare with, such as those of always predicting the majority class.
+    classes : dict of str to SpeciesScores
+        The scores of each class.
+    confusion : list of list of int
+        Patches, with a row per true class, and a last column for those without a species.
+    calibration : list of ConfidenceBand
+        Stated confidence against actual accuracy.
+    without_species : dict of str to int
+        The patches that got no species, by reason.
+    warnings : list of str
+        Reasons not to rely on the scores.
+    class_table, confusion_table : DataFrame
+        ``classes`` and ``confusion``, indexed by the true class.
+    """
 
     method: str
-    overall: Summary
-    accuracy_interval: tuple[float, float]  # 95%, from resampling the groups
-    beside: dict[str, Summary]  # what to compare it with, such as the majority class
+    overall: OverallSpeciesScores
+    accuracy_interval: tuple[float, float]
+    beside: dict[str, OverallSpeciesScores]
     classes: dict[str, SpeciesScores]
     confusion: list[list[int]]
     calibration: list[ConfidenceBand]
-    without_species: dict[str, int]  # patches, by reason
+    without_species: dict[str, int]
     warnings: list[str]
 
+    @property
+    def class_table(self) -> pd.DataFrame:
+        import pandas as pd
 
-def summary_of(classes: list[str], truth: np.ndarray, predicted: np.ndarray) -> Summary:
+        return pd.DataFrame(map(asdict, self.classes.values()), index=list(self.classes))
+
+    @property
+    def confusion_table(self) -> pd.DataFrame:
+        import pandas as pd
+
+        names = list(self.classes)
+        return pd.DataFrame(self.confusion, index=names, columns=[*names, "No species"])
+
+
+def overall_scores(
+    classes: list[str], truth: np.ndarray, predicted: np.ndarray
+) -> OverallSpeciesScores:
     """``truth`` and ``predicted`` (N,) index ``classes``; a prediction of -1 is none."""
     scores = score(confusion_matrix(truth, predicted, len(classes)), classes)
-    present = [own for own in scores.classes.values() if own.points]
-    weights = [own.points for own in present]
-    figures = [[own.precision or 0, own.recall or 0, own.f1 or 0] for own in present]
+    present = [species for species in scores.classes.values() if species.points]
+    weights = [species.points for species in present]
+    figures = [
+        [species.precision or 0, species.recall or 0, species.f1 or 0] for species in present
+    ]
     precision, recall, f1 = np.average(figures, axis=0, weights=weights).tolist()
-    macro_f1, coverage = float(np.mean(figures, axis=0)[2]), float((predicted >= 0).mean())
-    right = scores.overall_accuracy or 0
-    return Summary(len(truth), right, macro_f1, scores.miou or 0, precision, recall, f1, coverage)
+    return OverallSpeciesScores(
+        patches=len(truth),
+        overall_accuracy=scores.overall_accuracy or 0,
+        macro_f1=float(np.mean(figures, axis=0)[2]),
+        miou=scores.miou or 0,
+        weighted_precision=precision,
+        weighted_recall=recall,
+        weighted_f1=f1,
+        coverage=float((predicted >= 0).mean()),
+    )
 
 
-def _interval(right: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
-    member = np.unique(groups, return_inverse=True)[1]
-    hits, sizes = np.bincount(member, right), np.bincount(member)
-    if len(sizes) < FEWEST_GROUPS:
+def _bootstrap_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of the accuracy. Whole groups are resampled, as their patches are alike."""
+    group_index = np.unique(groups, return_inverse=True)[1]
+    hits, sizes = np.bincount(group_index, correct), np.bincount(group_index)
+    if len(sizes) < MIN_GROUPS:
         return 0.0, 1.0
     rng = np.random.default_rng(0)
-    draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(1000))
-    low, high = np.quantile([hits[own].sum() / sizes[own].sum() for own in draws], [0.025, 0.975])
+    draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(BOOTSTRAP_DRAWS))
+    accuracies = [hits[draw].sum() / sizes[draw].sum() for draw in draws]
+    low, high = np.quantile(accuracies, [0.025, 0.975])
     return float(low), float(high)
 
 
-def _calibration(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceBand]:
+def _calibration(confidence: np.ndarray, correct: np.ndarray) -> list[ConfidenceBand]:
     band = np.digitize(confidence, CONFIDENCE_STEPS[1:-1])
     return [
         ConfidenceBand(
@@ -92,7 +149,7 @@ def _calibration(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceBa
             float(CONFIDENCE_STEPS[k + 1]),
             int((band == k).sum()),
             float(confidence[band == k].mean()),
-            float(right[band == k].mean()),
+            float(correct[band == k].mean()),
         )
         for k in np.unique(band)
     ]
@@ -107,36 +164,46 @@ def accuracy_of(
     groups: np.ndarray,
     majority: np.ndarray,
     method: str,
-) -> Accuracy:
-    """All arrays are (N,). ``majority`` is what guessing the commonest class would predict."""
+) -> SpeciesAccuracy:
+    """All arrays are (N,). ``majority`` is the commonest class in training, for comparison."""
     scores = score(confusion_matrix(truth, predicted, len(classes)), classes)
     per_class = {
         name: SpeciesScores(
-            own.points, len(set(groups[truth == k])), own.iou, own.f1, own.precision, own.recall
+            species.points,
+            len(set(groups[truth == k])),
+            species.iou,
+            species.f1,
+            species.precision,
+            species.recall,
         )
-        for k, (name, own) in enumerate(scores.classes.items())
+        for k, (name, species) in enumerate(scores.classes.items())
     }
-    overall, guess = summary_of(classes, truth, predicted), summary_of(classes, truth, majority)
+    overall, baseline = (
+        overall_scores(classes, truth, predicted),
+        overall_scores(classes, truth, majority),
+    )
     warnings = []
     if few := [
-        f"{name} ({own.groups})" for name, own in per_class.items() if own.groups < FEWEST_GROUPS
+        f"{name} ({species.groups})"
+        for name, species in per_class.items()
+        if species.groups < MIN_GROUPS
     ]:
         warnings.append(
-            f"These classes were tested on fewer than {FEWEST_GROUPS} independent groups, so their "
+            f"These classes were tested on fewer than {MIN_GROUPS} independent groups, so their "
             f"scores are unreliable: {', '.join(few)}."
         )
-    right, sure = truth == predicted, (predicted >= 0) & ~np.isnan(confidence)
-    interval = _interval(right, groups)
-    if interval[0] <= guess.overall_accuracy:
+    correct, has_confidence = truth == predicted, (predicted >= 0) & ~np.isnan(confidence)
+    interval = _bootstrap_interval(correct, groups)
+    if interval[0] <= baseline.overall_accuracy:
         warnings.append("The accuracy is not clearly above that of guessing the commonest class.")
-    return Accuracy(
+    return SpeciesAccuracy(
         method,
         overall,
         interval,
-        {"Majority class": guess},
+        {"Majority class": baseline},
         per_class,
         scores.confusion,
-        _calibration(confidence[sure], right[sure]),
+        _calibration(confidence[has_confidence], correct[has_confidence]),
         dict(Counter(reason[predicted < 0]).most_common()),
         warnings,
     )

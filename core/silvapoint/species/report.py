@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
 
+from silvapoint import messages
 from silvapoint.jobs import provenance
 from silvapoint.reports.pages import render_page, write_page
 from silvapoint.reports.tables import TextTable, percent
-from silvapoint.species.accuracy import Accuracy
+from silvapoint.species.accuracy import SpeciesAccuracy
 
 
-def tables_of(accuracy: Accuracy) -> list[TextTable]:
+def tables_of(accuracy: SpeciesAccuracy) -> list[TextTable]:
     summaries = {"Model": accuracy.overall, **accuracy.beside}
     weighted = [f"Weighted {name}" for name in ("precision", "recall", "F1")]
     figures = ["Patches", "Overall accuracy", "Macro-F1", "mIoU", *weighted, "Coverage"]
-    columns = [[f"{own.patches:,}", *percent(astuple(own)[1:])] for own in summaries.values()]
+    columns = [
+        [f"{scores.patches:,}", *percent(astuple(scores)[1:])] for scores in summaries.values()
+    ]
     tables = [
         TextTable(
             "Scores (%)",
@@ -25,8 +28,8 @@ def tables_of(accuracy: Accuracy) -> list[TextTable]:
             "Per class (%)",
             ["Class", "Patches", "Groups", "IoU", "F1", "Precision", "Recall"],
             [
-                [name, f"{own.patches:,}", f"{own.groups:,}", *percent(astuple(own)[2:])]
-                for name, own in accuracy.classes.items()
+                [name, f"{scores.patches:,}", f"{scores.groups:,}", *percent(astuple(scores)[2:])]
+                for name, scores in accuracy.classes.items()
             ],
         ),
         TextTable(
@@ -38,7 +41,7 @@ def tables_of(accuracy: Accuracy) -> list[TextTable]:
     return [table for table in tables if table.rows]
 
 
-def headline(accuracy: Accuracy) -> str:
+def headline(accuracy: SpeciesAccuracy) -> str:
     low, high = accuracy.accuracy_interval
     return (
         f"Overall accuracy is {accuracy.overall.overall_accuracy:.1%} (95% interval {low:.0%} to "
@@ -46,18 +49,30 @@ def headline(accuracy: Accuracy) -> str:
     )
 
 
-def _calibration(accuracy: Accuracy) -> TextTable:
+def _calibration(accuracy: SpeciesAccuracy) -> TextTable:
     rows = [
-        [f"{own.lowest:.0%} to {own.highest:.0%}", f"{own.patches:,}", *percent(astuple(own)[3:])]
-        for own in accuracy.calibration
+        [
+            f"{band.lowest:.0%} to {band.highest:.0%}",
+            f"{band.patches:,}",
+            *percent(astuple(band)[3:]),
+        ]
+        for band in accuracy.calibration
     ]
     return TextTable(
         "How far confidence holds (%)", ["Confidence", "Patches", "Stated", "Right"], rows
     )
 
 
+def send_messages(accuracy: SpeciesAccuracy, notes: Sequence[str]) -> None:
+    """Show the user the warnings about ``accuracy``, and then ``notes``."""
+    for warning in accuracy.warnings:
+        messages.warn(warning)
+    for note in notes:
+        messages.note(note)
+
+
 def write_report(
-    paths: Sequence[Path], accuracy: Accuracy, extra: Sequence[TextTable] = ()
+    paths: Sequence[Path], accuracy: SpeciesAccuracy, extra: Sequence[TextTable] = ()
 ) -> None:
     """``paths`` are those of the page and of its figures as JSON."""
     tables = [*extra, *tables_of(accuracy), _calibration(accuracy)]

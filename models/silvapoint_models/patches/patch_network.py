@@ -5,18 +5,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from silvapoint_models.patches.randla import RandLAEncoder, Scale, layer
+from silvapoint_models.patches.randla import RandLAEncoder, RandLALevel, shared_mlp
 from silvapoint_models.patches.resnet import ResNet18
 
-_SOURCE_DROPOUT = 0.2
+_SOURCE_DROPOUT = 0.2  # the chance, for each of two encoders, that training hides its features
+_ENCODER_WIDTH, _ELEVATION_WIDTH = 512, 16
 
 
 @dataclass(frozen=True)
-class Batch:
+class PatchBatch:
     """B patches. What a network does not take is None."""
 
     features: Tensor | None = None  # (M, 9)
-    scales: list[Scale] | None = None
+    levels: list[RandLALevel] | None = None
     elevation: Tensor | None = None  # (B, 1)
     images: Tensor | None = None  # (B, 4, H, W)
 
@@ -25,19 +26,26 @@ class PatchNetwork(nn.Module):
     def __init__(self, classes: int, points: bool, elevation: bool, images: bool) -> None:
         super().__init__()
         self.points = RandLAEncoder() if points else None
-        self.elevation = nn.Sequential(layer(1, 16), layer(16, 16)) if elevation else None
+        self.elevation = (
+            nn.Sequential(
+                shared_mlp(1, _ELEVATION_WIDTH), shared_mlp(_ELEVATION_WIDTH, _ELEVATION_WIDTH)
+            )
+            if elevation
+            else None
+        )
         self.images = ResNet18() if images else None
-        width = 512 * points + 16 * elevation + 512 * images
+        encoders = sum([points, images])
+        width = encoders * _ENCODER_WIDTH + (_ELEVATION_WIDTH if elevation else 0)
         self.head: nn.Module = nn.Linear(width, classes)
         if points:
-            hidden = layer(width, 64), layer(64, 32), nn.Dropout(0.5)
+            hidden = shared_mlp(width, 64), shared_mlp(64, 32), nn.Dropout(0.5)
             self.head = nn.Sequential(*hidden, nn.Linear(32, classes))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: PatchBatch) -> Tensor:
         """Logits (B, classes)."""
         parts = []
         if self.points:
-            parts.append(self.points(batch.features, batch.scales))
+            parts.append(self.points(batch.features, batch.levels))
         if self.images:
             parts.append(self.images(batch.images))
         if self.training and len(parts) == 2:

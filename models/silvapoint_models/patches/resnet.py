@@ -10,7 +10,7 @@ WIDTHS = (64, 128, 256, 512)
 _MEAN, _DEVIATION = (0.485, 0.485, 0.456, 0.406), (0.229, 0.229, 0.224, 0.225)
 
 
-class _Block(nn.Module):
+class _BasicBlock(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         stride = 1 if inputs == width else 2
@@ -35,19 +35,21 @@ class ResNet18(nn.Module):
         super().__init__()
         self.conv1, self.bn1 = nn.Conv2d(4, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
         self.layer1, self.layer2, self.layer3, self.layer4 = (
-            nn.Sequential(_Block(inputs, width), _Block(width, width))
+            nn.Sequential(_BasicBlock(inputs, width), _BasicBlock(width, width))
             for inputs, width in zip((64, *WIDTHS), WIDTHS, strict=False)
         )
 
     def load_imagenet(self, weights: Mapping[str, Tensor]) -> None:
         """Take three-band weights; the infrared band starts with those of red."""
-        own = {name: weights[name] for name in self.state_dict()}
-        own["conv1.weight"] = weights["conv1.weight"][:, [0, 0, 1, 2]]
-        self.load_state_dict(own)
+        adapted = {name: weights[name] for name in self.state_dict()}
+        adapted["conv1.weight"] = weights["conv1.weight"][:, [0, 0, 1, 2]]
+        self.load_state_dict(adapted)
 
     def forward(self, images: Tensor) -> Tensor:
         """Features (B, 512), averaged over the image."""
-        mean, deviation = (images.new_tensor(v)[:, None, None] for v in (_MEAN, _DEVIATION))
+        mean, deviation = (
+            images.new_tensor(values)[:, None, None] for values in (_MEAN, _DEVIATION)
+        )
         x = ((images - mean) / deviation).nan_to_num().contiguous(memory_format=torch.channels_last)
         x = nn.functional.max_pool2d(self.bn1(self.conv1(x)).relu_(), 3, 2, 1)
         return self.layer4(self.layer3(self.layer2(self.layer1(x)))).mean(dim=(2, 3))

@@ -13,11 +13,15 @@ import shapely
 from silvapoint.errors import SilvapointError
 from silvapoint.io.mosaic import Grid, Mosaic, Raster, open_raster
 from silvapoint.species.data.patches import is_box
-from silvapoint.species.data.samples import BANDS, Picture
+from silvapoint.species.data.samples import BANDS, PatchImage
 
 _ROLES = {"r": "red", "g": "green", "b": "blue", "n": "nir", "ir": "nir", "near_infrared": "nir"}
 _UNUSED = ("alpha", "other")
 _INFRARED_NAME = re.compile(r"(?<![a-z])(irc|cir)(?![a-z])", re.IGNORECASE)
+# The usual values of white below 16 bits, each with the brightest value that is taken to mean it.
+# Reflectances, from 0 to 1 or to 10,000, can exceed white.
+_BRIGHTEST_BY_SCALE = {1.0: 2, 255.0: 255, 10_000.0: 12_000}
+_PREVIEW_FILES, _PREVIEW_SIDE = 8, 128  # how many files, and pixels across, the scale is judged by
 
 
 def _role(word: str | None) -> str:
@@ -67,22 +71,26 @@ def _full_scale(rasters: Sequence[Raster]) -> float:
     if rasters[0].dtype == "uint8":
         return 255.0
     brightest = 0.0
-    for raster in rasters[:: 1 + len(rasters) // 8]:
+    for raster in rasters[:: 1 + len(rasters) // _PREVIEW_FILES]:
         try:
             with open_raster(raster.path) as file:
                 values = file.read(
-                    out_shape=(file.count, min(file.height, 128), min(file.width, 128))
+                    out_shape=(
+                        file.count,
+                        min(file.height, _PREVIEW_SIDE),
+                        min(file.width, _PREVIEW_SIDE),
+                    )
                 )
                 values = values[np.isfinite(values) & (values != file.nodata)]
         except rasterio.errors.RasterioError:
             continue  # it is listed when a patch needs it
         brightest = max(brightest, np.quantile(values, 0.999) if values.size else 0)
-    limits = {1.0: 2, 255.0: 255, 10_000.0: 12_000}
-    return next((scale for scale, limit in limits.items() if brightest <= limit), 65_535.0)
+    fitting = (scale for scale, limit in _BRIGHTEST_BY_SCALE.items() if brightest <= limit)
+    return next(fitting, 65_535.0)
 
 
 @dataclass(frozen=True)
-class Product:
+class ImageryProduct:
     """Files with the same bands and scale."""
 
     mosaic: Mosaic
@@ -96,26 +104,29 @@ class Product:
         full_scale: float | None,
         crs: pyproj.CRS,
         skipped: dict[Path, str],
-    ) -> list[Product]:
-        alike: dict[tuple[str, ...], list[Raster]] = {}
+    ) -> list[ImageryProduct]:
+        """Group ``rasters``. Those with unknown bands are ``skipped``, unless they are most."""
+        by_layout: dict[tuple[str, ...], list[Raster]] = {}
         for raster in rasters:
             try:
-                alike.setdefault((raster.dtype, *roles_of(raster, declared)), []).append(raster)
+                by_layout.setdefault((raster.dtype, *roles_of(raster, declared)), []).append(raster)
             except SilvapointError as error:
                 skipped[raster.path] = str(error)
-        if sum(map(len, alike.values())) < len(rasters) / 2:
-            raise SilvapointError(next(skipped[r.path] for r in rasters if r.path in skipped))
+        if sum(map(len, by_layout.values())) < len(rasters) / 2:
+            raise SilvapointError(
+                next(skipped[raster.path] for raster in rasters if raster.path in skipped)
+            )
         return [
-            Product(Mosaic(own, crs, skipped), roles, full_scale or _full_scale(own))
-            for (_, *roles), own in alike.items()
+            ImageryProduct(Mosaic(members, crs, skipped), roles, full_scale or _full_scale(members))
+            for (_, *roles), members in by_layout.items()
         ]
 
 
 @dataclass(frozen=True)
-class Imagery:
+class Orthoimagery:
     """Products in order of preference: a band comes from the first that has it at a place."""
 
-    products: list[Product]
+    products: list[ImageryProduct]
 
     @property
     def bands(self) -> list[str]:
@@ -129,17 +140,18 @@ class Imagery:
     def footprints(self) -> np.ndarray:
         return np.concatenate([product.mosaic.footprints for product in self.products])
 
-    def picture(self, patch: shapely.Geometry, pixel_size: float, bands: Sequence[str]) -> Picture:
+    def image(self, patch: shapely.Geometry, pixel_size: float, bands: Sequence[str]) -> PatchImage:
+        """The ``bands`` over the bounding box of ``patch``, resampled to ``pixel_size`` metres."""
         grid = Grid.over(patch.bounds, pixel_size)
         pixels = np.full((len(BANDS), grid.rows, grid.columns), np.nan, np.float32)
         for product in self.products:
-            read = [k for k, role in enumerate(product.roles) if role != "other"]
+            band_indices = [index for index, role in enumerate(product.roles) if role != "other"]
             # Orthophotos are padded with pure black or white.
             blank = () if "alpha" in product.roles else (0, product.full_scale)
             values = dict(
                 zip(
-                    [product.roles[k] for k in read],
-                    product.mosaic.read(grid, read, blank),
+                    [product.roles[index] for index in band_indices],
+                    product.mosaic.read(grid, band_indices, blank),
                     strict=True,
                 )
             )
@@ -154,4 +166,4 @@ class Imagery:
             row, column = np.indices(inside.shape) + 0.5
             within = shapely.contains_xy(patch, *(grid.transform * (column, row)))
             inside = within if within.any() else inside
-        return Picture(pixels, inside, pixel_size)
+        return PatchImage(pixels, inside, pixel_size)

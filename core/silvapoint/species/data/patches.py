@@ -5,20 +5,23 @@ import shapely
 
 from silvapoint.errors import SilvapointError
 
-MOST_PATCHES = 5_000_000
+MAX_PATCHES = 5_000_000
+MAX_ELONGATION = 4  # a polygon longer than this many patch sides is never one patch
+_EDGE_TOLERANCE = 0.011  # metres; a tile's last point often lies on its edge, or 1 cm beyond
 
 
 def _cells(bounds: np.ndarray, side: float) -> np.ndarray:
     """Column and row (C, 2) of the grid cells that any of ``bounds`` (B, 4) reaches into."""
     low = np.floor(bounds[:, :2] / side + 1e-6).astype(np.int64)
     high = np.maximum(np.ceil(bounds[:, 2:] / side - 1e-6).astype(np.int64), low + 1)
-    if (count := (high - low).astype(float).prod(axis=1).sum()) > MOST_PATCHES:
+    if (count := (high - low).astype(float).prod(axis=1).sum()) > MAX_PATCHES:
         raise SilvapointError(
             f"The area holds {count:,.0f} patches of {side:g} m, and the limit is "
-            f"{MOST_PATCHES:,}. Work in parts, or look for a file with stray coordinates."
+            f"{MAX_PATCHES:,}. Work in parts, or look for a file with stray coordinates."
         )
     blocks = [
-        np.mgrid[a[0] : b[0], a[1] : b[1]].reshape(2, -1).T for a, b in zip(low, high, strict=True)
+        np.mgrid[start[0] : stop[0], start[1] : stop[1]].reshape(2, -1).T
+        for start, stop in zip(low, high, strict=True)
     ]
     return np.unique(np.concatenate([np.empty((0, 2), np.int64), *blocks]), axis=0)
 
@@ -38,40 +41,39 @@ def grid_within(footprints: np.ndarray, area: np.ndarray | None, side: float) ->
     if area is not None:
         footprint, part = shapely.STRtree(area).query(footprints, "intersects")
         footprints = shapely.intersection(footprints[footprint], shapely.envelope(area[part]))
-    # The last point of a tile often lies on its edge, or a centimetre beyond.
-    squares = grid_over(shapely.buffer(footprints, -0.011, join_style="mitre"), side)
+    squares = grid_over(shapely.buffer(footprints, -_EDGE_TOLERANCE, join_style="mitre"), side)
     squares = squares if area is None else squares[overlapping(squares, area)]
     if not len(squares):
         raise SilvapointError("The data cover no area, so there are no patches.")
     return squares
 
 
-def cut(polygons: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
+def cut_into_patches(polygons: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     """Patches, and the index of each one's polygon.
 
     A polygon gives the grid squares that lie wholly inside it. If there are none it is one patch
     itself, unless it is so long that only its larger pieces along the grid will do.
     """
-    patches, owners = [], []
+    patches, polygon_ids = [], []
     for number, polygon in enumerate(polygons):
-        own = polygons[number : number + 1]
+        parts = polygons[number : number + 1]
         if polygon.is_empty:
             continue
         west, south, east, north = polygon.bounds
-        sprawling = max(east - west, north - south) > 4 * side
-        if sprawling or polygon.area >= 0.999 * side**2:
+        elongated = max(east - west, north - south) > MAX_ELONGATION * side
+        if elongated or polygon.area >= 0.999 * side**2:
             squares = grid_over(shapely.get_parts(polygon), side)
-            padded = polygon.buffer(0.01)  # reprojection rounds
+            padded = polygon.buffer(0.01)  # a centimetre, for the rounding errors of reprojection
             shapely.prepare(padded)
             inside = squares[shapely.covers(padded, squares)]
             if len(inside):
-                own = inside
-            elif sprawling:
+                parts = inside
+            elif elongated:
                 pieces = shapely.intersection(squares, polygon)
-                own = pieces[shapely.area(pieces) >= shapely.area(pieces).max() / 2]
-        patches += list(own)
-        owners += [number] * len(own)
-    return np.array(patches, object), np.array(owners, int)
+                parts = pieces[shapely.area(pieces) >= shapely.area(pieces).max() / 2]
+        patches += list(parts)
+        polygon_ids += [number] * len(parts)
+    return np.array(patches, object), np.array(polygon_ids, int)
 
 
 def typical_side(patches: np.ndarray) -> float:

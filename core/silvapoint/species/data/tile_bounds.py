@@ -11,12 +11,12 @@ from silvapoint.io.points.las import coordinates, open_las
 
 _XY = laspy.DecompressionSelection.base()
 _LAZ_CHUNK = 50_000  # points; in most LAZ files, decoding can begin at any multiple of this
-_PLACES, _POINTS_PER_PLACE = 8, 200
+_PLACES, _POINTS_PER_PLACE = 8, 200  # the sample by which a header is checked
 _POINTS_AT_ONCE = 2_000_000
 
 
 def tile_bounds(path: Path, header: laspy.LasHeader) -> tuple[np.ndarray, bool]:
-    """West, south, east and north (4,) in the file's units, and whether the header's are false.
+    """West, south, east and north (4,) in the file's units, and whether the header's are wrong.
 
     All points are read only if the header's box is implausible or misses a sample of them.
     """
@@ -32,9 +32,9 @@ def tile_bounds(path: Path, header: laspy.LasHeader) -> tuple[np.ndarray, bool]:
         if not plausible:
             raise
         return stated, False  # the damage is reported when its patches are read
-    return measured, not _within(stated, with_rounding(measured, header)) or not _within(
-        measured, with_rounding(stated, header)
-    )
+    tight = _within(stated, with_rounding(measured, header))
+    complete = _within(measured, with_rounding(stated, header))
+    return measured, not (tight and complete)
 
 
 def with_rounding(bounds: np.ndarray, header: laspy.LasHeader) -> np.ndarray:
@@ -52,7 +52,7 @@ def _bounds_of(xy: np.ndarray) -> np.ndarray:
 
 
 def _sample_bounds(path: Path) -> np.ndarray:
-    """Those of a few points from throughout the file, at places that are cheap to reach."""
+    """The bounds of a few points from throughout the file, at places that are cheap to reach."""
     # The parallel decoder would unpack a whole chunk at each place.
     with laspy.open(
         path, laz_backend=laspy.LazBackend.Lazrs, decompression_selection=_XY

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from silvapoint.species.data.samples import Picture
-from silvapoint.species.features.canopy import spread
+from silvapoint.species.data.samples import PatchImage
+from silvapoint.species.features.canopy import distribution_summary
 
-_MOST_PIXELS = 4000
-LAGS = (1, 2, 4, 8)  # pixels
+MAX_PIXELS = 4000  # sampled from a patch for its colour statistics
+LAGS = (1, 2, 4, 8)  # pixels; the distances at which texture is measured
 
 
 def ndvi(nir: np.ndarray, red: np.ndarray) -> np.ndarray:
@@ -21,26 +21,26 @@ def _contrast(brightness: np.ndarray, lag: int) -> float:
     return float(steps.mean()) if len(steps) else np.nan
 
 
-def describe_spectra(picture: Picture, bands: list[int]) -> np.ndarray:
-    """Descriptors of the ``bands`` (indices) of a picture that has at least one pixel."""
-    seen, planes = picture.seen, np.maximum(picture.pixels[bands], 0)
-    brightness = np.where(seen, planes.mean(axis=0), np.nan)
-    where = np.flatnonzero(seen)
-    where = where[np.linspace(0, len(where) - 1, min(len(where), _MOST_PIXELS)).astype(int)]
+def describe_spectra(image: PatchImage, bands: list[int]) -> np.ndarray:
+    """Descriptors of the ``bands`` (indices) of an image that has at least one pixel."""
+    valid, planes = image.valid, np.maximum(image.pixels[bands], 0)
+    brightness = np.where(valid, planes.mean(axis=0), np.nan)
+    where = np.flatnonzero(valid)
+    where = where[np.linspace(0, len(where) - 1, min(len(where), MAX_PIXELS)).astype(int)]
     values = planes.reshape(len(bands), -1)[:, where]
-    light = values.mean(axis=0)
-    shares = values / (light + 1e-3)
+    luminance = values.mean(axis=0)
+    chromaticity = values / (luminance + 1e-3)
     # Sunlit foliage shows its colour; shade shows the sky's.
-    sunlit, shaded = light >= np.median(light), light <= np.median(light)
+    sunlit, shaded = luminance >= np.median(luminance), luminance <= np.median(luminance)
     ratios = [ndvi(values[a], values[b]) for a in range(len(bands)) for b in range(a)]
     contrasts = np.array([_contrast(brightness, lag) for lag in LAGS])
     return np.concatenate(
         [
-            *(spread(band) for band in (*values, *shares)),
-            *(spread(ratio[sunlit]) for ratio in ratios),
-            *(shares[:, chosen].mean(axis=1) for chosen in (sunlit, shaded)),
-            contrasts / (light.mean() + 1e-3),
-            contrasts / (light.std() + 1e-3),
+            *(distribution_summary(band) for band in (*values, *chromaticity)),
+            *(distribution_summary(ratio[sunlit]) for ratio in ratios),
+            *(chromaticity[:, chosen].mean(axis=1) for chosen in (sunlit, shaded)),
+            contrasts / (luminance.mean() + 1e-3),
+            contrasts / (luminance.std() + 1e-3),
         ],
         dtype=np.float32,
     )

@@ -8,16 +8,17 @@ import shapely
 from silvapoint.errors import SilvapointError
 from silvapoint.io.crs import no_overlap
 from silvapoint.io.names import name_key, unify_spelling
-from silvapoint.species.accuracy import Accuracy, accuracy_of, summary_of
-from silvapoint.species.data.labelled import Labels
-from silvapoint.species.data.patches import cut, overlaps
+from silvapoint.species.accuracy import SpeciesAccuracy, accuracy_of, overall_scores
+from silvapoint.species.data.labelled import LabelledPolygons, left_out_notes
+from silvapoint.species.data.patches import cut_into_patches, overlaps
 from silvapoint.species.maps.layers import SpeciesMap
 from silvapoint.species.models.splits import default_groups
 
-_SAME = 0.9  # intersection over union
+SAME_POLYGON_IOU = 0.9  # the intersection over union from which two polygons count as the same
 
 
 def _grid_side(features: np.ndarray) -> float | None:
+    """The side of ``features`` if they are the squares of one grid, or else None."""
     bounds = shapely.bounds(features)
     sides = np.r_[(bounds[:, 2:] - bounds[:, :2]).ravel(), np.sqrt(shapely.area(features))]
     side = round(float(sides[0]), 4)
@@ -30,38 +31,38 @@ def _best_match(samples: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, 
     sample, feature, area = overlaps(samples, features)
     iou = area / (shapely.area(samples[sample]) + shapely.area(features[feature]) - area)
     order = np.argsort(iou, kind="stable")
-    match, fit = np.full(len(samples), -1), np.zeros(len(samples))
-    match[sample[order]], fit[sample[order]] = feature[order], iou[order]
-    return match, fit
+    match, best_iou = np.full(len(samples), -1), np.zeros(len(samples))
+    match[sample[order]], best_iou[sample[order]] = feature[order], iou[order]
+    return match, best_iou
 
 
-def pair_up(references: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def match_samples(references: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The samples, as the index of their reference polygon and of their map feature, or -1.
 
     A reference that the map has as a feature is one sample. Any other gives the patches wholly
     inside it, as in training, or on a map of polygons those mostly inside it. If it holds none, it
     is one sample, of the feature that overlaps it best. References beyond the map give none.
     """
-    match, fit = _best_match(references, features)
-    larger = np.flatnonzero((match >= 0) & (fit < _SAME))
+    match, best_iou = _best_match(references, features)
+    larger = np.flatnonzero((match >= 0) & (best_iou < SAME_POLYGON_IOU))
     if side := _grid_side(features[~shapely.is_empty(features)]):
-        patches, owner = cut(references[larger], side)
+        patches, reference = cut_into_patches(references[larger], side)
         feature = _best_match(patches, features)[0]
     else:
-        feature, owner, area = overlaps(features, references[larger])
+        feature, reference, area = overlaps(features, references[larger])
         inside = area > shapely.area(features[feature]) / 2
-        feature, owner = feature[inside], owner[inside]
-    single = np.setdiff1d(np.flatnonzero(match >= 0), larger[owner])
-    return np.r_[single, larger[owner]], np.r_[match[single], feature]
+        feature, reference = feature[inside], reference[inside]
+    single = np.setdiff1d(np.flatnonzero(match >= 0), larger[reference])
+    return np.r_[single, larger[reference]], np.r_[match[single], feature]
 
 
-def assess(mapped: SpeciesMap, labels: Labels) -> tuple[Accuracy, list[str]]:
+def score_map(mapped: SpeciesMap, labels: LabelledPolygons) -> tuple[SpeciesAccuracy, list[str]]:
     """The accuracy, and notes on what was left out."""
-    owner, feature = pair_up(labels.shapes, mapped.shapes)
-    if not len(owner):
+    reference, feature = match_samples(labels.shapes, mapped.shapes)
+    if not len(reference):
         raise no_overlap({"reference": labels.shapes, "map": mapped.shapes})
-    called = np.r_[mapped.species, [""]][feature]
-    names = np.array(unify_spelling([*labels.species[owner], *called]), object)
+    mapped_names = np.r_[mapped.species, [""]][feature]
+    names = np.array(unify_spelling([*labels.species[reference], *mapped_names]), object)
     classes = sorted(set(names) - {""})
     index = {name: k for k, name in enumerate(classes)} | {"": -1}
     truth, predicted = np.array([index[name] for name in names]).reshape(2, -1)
@@ -77,21 +78,21 @@ def assess(mapped: SpeciesMap, labels: Labels) -> tuple[Accuracy, list[str]]:
         predicted,
         np.r_[mapped.confidence, np.nan][feature],
         np.r_[mapped.reason, ["not on the map"]][feature],
-        default_groups(labels.shapes)[owner],
+        default_groups(labels.shapes)[reference],
         np.full(len(truth), np.bincount(truth).argmax()),
-        f"The map was compared with {len(set(owner)):,} reference polygons.",
+        f"The map was compared with {len(set(reference)):,} reference polygons.",
     )
-    if (trained := np.isin(labels.fingerprints[owner], mapped.fingerprints)).any():
+    if (trained := np.isin(labels.fingerprints[reference], mapped.fingerprints)).any():
         warning = (
-            f"{len(set(owner[trained])):,} of the reference polygons were used to train the model, "
-            "so the scores overstate its accuracy. Its training report has honest ones."
+            f"{len(set(reference[trained])):,} of the reference polygons were used to train the "
+            "model, so the scores overstate its accuracy. Its training report has unbiased ones."
         )
         beside = dict(accuracy.beside)
         if not trained.all():
-            beside["Not trained on"] = summary_of(classes, truth[~trained], predicted[~trained])
+            beside["Not trained on"] = overall_scores(classes, truth[~trained], predicted[~trained])
         accuracy = replace(accuracy, beside=beside, warnings=[warning, *accuracy.warnings])
     counts = {
         "polygons without a species or an area": labels.left_out,
-        "polygons beyond the map": len(labels.shapes) - len(set(owner)),
+        "polygons beyond the map": len(labels.shapes) - len(set(reference)),
     }
-    return accuracy, [f"Left out: {count:,} {what}." for what, count in counts.items() if count]
+    return accuracy, left_out_notes(counts)

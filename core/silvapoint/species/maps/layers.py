@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,10 +27,11 @@ from silvapoint.io.rasters import BLOCK, writing_geotiff
 from silvapoint.io.vectors import Polygons
 from silvapoint.jobs import provenance
 from silvapoint.species.maps.style import qgis_style, rgb
-from silvapoint.species.models.model import Prediction
+from silvapoint.species.models.model import SpeciesPrediction
 
-HECTARE = 10_000
-MOST_BLOCKS = 5_000_000  # in a raster, whose index has 16 bytes for each
+HECTARE = 10_000  # square metres
+_SHAPES_AT_ONCE = 50_000  # when rasterising, to bound memory
+MAX_BLOCKS = 5_000_000  # in a raster, whose index has 16 bytes for each
 
 
 def class_fields(prefix: str, classes: Iterable[str]) -> list[str]:
@@ -41,7 +43,7 @@ def class_fields(prefix: str, classes: Iterable[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layer:
+class SpeciesLayer:
     """Features with results. ``fields`` gives the name that each result took."""
 
     table: gpd.GeoDataFrame
@@ -55,13 +57,13 @@ class Layer:
         results: dict[str, np.ndarray],
         colours: dict[str, str],
         fingerprints: np.ndarray,
-    ) -> Layer:
+    ) -> SpeciesLayer:
         """``features`` with ``results`` added under names that they do not have yet."""
         fields: dict[str, str] = {}
         for name in results:
             fields[name] = free_name(name, [*features.columns, *fields.values()])
         added = pd.DataFrame({fields[name]: results[name] for name in results}, features.index)
-        return Layer(features.join(added), fields, colours, fingerprints)
+        return SpeciesLayer(features.join(added), fields, colours, fingerprints)
 
     def write(self, path: Path, name: str) -> None:
         note = {
@@ -75,25 +77,25 @@ class Layer:
         )
 
 
-def result_fields(classes: list[str], prediction: Prediction) -> dict[str, np.ndarray]:
+def result_fields(classes: list[str], prediction: SpeciesPrediction) -> dict[str, np.ndarray]:
     probabilities, names = prediction.probabilities, np.array([*classes, None], object)
     second = np.where(
         prediction.best < 0, -1, np.argsort(-probabilities, axis=1, kind="stable")[:, 1]
     )
-    shown = probabilities.astype(float).round(4)
+    rounded = probabilities.astype(float).round(4)
     return {
         "species": names[prediction.best],
-        "confidence": shown.max(axis=1),
+        "confidence": rounded.max(axis=1),
         "runner_up": names[second],
         "status": prediction.status,
         "reason": np.array([reason or None for reason in prediction.reason], object),
-        **dict(zip(class_fields("p_", classes), shown.T, strict=True)),
+        **dict(zip(class_fields("p_", classes), rounded.T, strict=True)),
     }
 
 
 @dataclass(frozen=True)
 class SpeciesMap:
-    """A map read back. It may be anyone's, and then has only ``species``."""
+    """A map read back. Another program's has only ``shapes`` and ``species``."""
 
     shapes: np.ndarray
     species: np.ndarray  # text, "" for none
@@ -114,7 +116,8 @@ class SpeciesMap:
             suffix = "_pred" if "species_pred" in polygons.table else ""
             for key in ("species", "confidence", "reason"):
                 name = key + suffix if key + suffix in polygons.table else key
-                fields |= {key: name} if name in polygons.table else {}
+                if name in polygons.table:
+                    fields[key] = name
         if not (field or "species" in fields):
             raise SilvapointError(f"{polygons.path} has no field 'species'. Set 'map_field'.")
         species = polygons.text(field or fields["species"])
@@ -127,13 +130,16 @@ class SpeciesMap:
                 values = pd.to_numeric(polygons.table[fields["confidence"]], errors="coerce")
                 confidence = values.to_numpy(float, na_value=np.nan)
             if "reason" in fields:
-                reason = np.where((given := polygons.text(fields["reason"])) == "", reason, given)
+                given = polygons.text(fields["reason"])
+                reason = np.where(given == "", reason, given)
         colours = {tidy_name(name): colour for name, colour in note.get("colours", {}).items()}
-        marks = np.frombuffer(base64.b64decode(note.get("trained_on", "")), "<u4")
-        return SpeciesMap(polygons.shapes(crs), species, confidence, reason, colours, marks)
+        fingerprints = np.frombuffer(base64.b64decode(note.get("trained_on", "")), "<u4")
+        return SpeciesMap(polygons.shapes(crs), species, confidence, reason, colours, fingerprints)
 
 
-def areas_of(classes: list[str], prediction: Prediction, area: np.ndarray) -> dict[str, np.ndarray]:
+def areas_of(
+    classes: list[str], prediction: SpeciesPrediction, area: np.ndarray
+) -> dict[str, np.ndarray]:
     """A row per species, and then per status without one. ``area`` (N,) is in square metres."""
     best = prediction.best
     members = [best == k for k in range(len(classes))]
@@ -153,7 +159,7 @@ def raster_grid(shapes: np.ndarray, cell: float) -> Grid:
     """Cells on multiples of ``cell`` that cover ``shapes``."""
     bounds = shapely.total_bounds(shapes) / cell
     grid = Grid.over(np.r_[np.floor(bounds[:2] + 1e-6), np.ceil(bounds[2:] - 1e-6)] * cell, cell)
-    if -(-grid.rows // BLOCK) * -(-grid.columns // BLOCK) > MOST_BLOCKS:
+    if math.ceil(grid.rows / BLOCK) * math.ceil(grid.columns / BLOCK) > MAX_BLOCKS:
         raise SilvapointError(
             f"The patches span {grid.columns * cell / 1000:,.0f} by {grid.rows * cell / 1000:,.0f} "
             f"km, too far for one raster of {cell:g} m cells. Set 'area' to one region at a time."
@@ -202,7 +208,7 @@ def write_raster(
             window = Window(left, top, min(BLOCK, grid.columns - left), min(BLOCK, grid.rows - top))
             codes = np.zeros((window.height, window.width), np.uint8)
             transform = grid.transform @ rasterio.Affine.translation(left, top)
-            for part in np.array_split(named[members], 1 + len(members) // 50_000):
-                burnt = zip(shapes[part], shape_codes[part], strict=True)
-                rasterio.features.rasterize(burnt, out=codes, transform=transform)
+            for part in np.array_split(named[members], 1 + len(members) // _SHAPES_AT_ONCE):
+                coded_shapes = zip(shapes[part], shape_codes[part], strict=True)
+                rasterio.features.rasterize(coded_shapes, out=codes, transform=transform)
             file.write(codes, 1, window=window)

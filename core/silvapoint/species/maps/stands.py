@@ -23,7 +23,7 @@ def stand_fields(
     index = {key: k for k, key in enumerate(spellings)}
     codes = {name: index.get(name_key(name), -1) for name in set(mapped.species)}
     label = np.array([codes[name] for name in mapped.species])[feature]
-    areas, confidence_sums = np.zeros((2, len(stands), len(classes) + 1))
+    areas, confidence_sums = np.zeros((2, len(stands), len(classes) + 1))  # the last for no species
     np.add.at(areas, (stand, label), area)
     np.add.at(confidence_sums, (stand, label), area * mapped.confidence[feature])
     areas[:, -1] = 0  # patches without a species

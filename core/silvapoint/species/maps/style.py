@@ -36,7 +36,11 @@ def species_colours(names: Iterable[str]) -> dict[str, str]:
     for name in sorted(names, key=str.casefold):
         code = zlib.crc32(name.casefold().encode())
         start = code % len(_PALETTE)
-        free = (own for own in _PALETTE[start:] + _PALETTE[:start] if own not in colours.values())
+        free = (
+            colour
+            for colour in _PALETTE[start:] + _PALETTE[:start]
+            if colour not in colours.values()
+        )
         colours[name] = next(free, f"#{code & 0xFFFFFF:06x}")
     return colours
 

@@ -26,12 +26,16 @@ def save_checkpoint(
     parts = {"latest": module.state_dict(), "best": best, **state["state"]}
     tensors = {
         f"{part}/{name}": values.cpu().clone().contiguous()
-        for part, own in parts.items()
-        for name, values in own.items()
+        for part, part_tensors in parts.items()
+        for name, values in part_tensors.items()
     }
-    rest = {"losses": losses, "groups": state["param_groups"], "schedule": schedule.state_dict()}
+    metadata = {
+        "losses": losses,
+        "groups": state["param_groups"],
+        "schedule": schedule.state_dict(),
+    }
     with atomic_write(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(tensors, {"training": json.dumps(rest)}))
+        scratch.write_bytes(safetensors.torch.save(tensors, {"training": json.dumps(metadata)}))
 
 
 def load_checkpoint(
@@ -45,10 +49,10 @@ def load_checkpoint(
         for key in file.keys():  # noqa: SIM118
             part, name = key.split("/")
             parts[part][name] = file.get_tensor(key)
-        rest = json.loads(file.metadata()["training"])
+        metadata = json.loads(file.metadata()["training"])
         module.load_state_dict(parts.pop("latest"))
         best = parts.pop("best")
-        moments = {int(number): own for number, own in parts.items()}
-        optimiser.load_state_dict({"state": moments, "param_groups": rest["groups"]})
-        schedule.load_state_dict(rest["schedule"])
-    return [tuple(pair) for pair in rest["losses"]], best
+        moments = {int(number): tensors for number, tensors in parts.items()}
+        optimiser.load_state_dict({"state": moments, "param_groups": metadata["groups"]})
+        schedule.load_state_dict(metadata["schedule"])
+    return [tuple(pair) for pair in metadata["losses"]], best

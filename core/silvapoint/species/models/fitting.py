@@ -13,149 +13,199 @@ from silvapoint.errors import SilvapointError
 from silvapoint.progress import Progress
 from silvapoint.species.data.labelled import LabelledPatches
 from silvapoint.species.data.patches import typical_side
-from silvapoint.species.data.samples import Reading
-from silvapoint.species.features.observations import SPARSEST, Observation, Status, descriptor_table
-from silvapoint.species.models import novelty as familiarity
+from silvapoint.species.data.samples import ReadSettings
+from silvapoint.species.features.observations import (
+    MIN_DENSITY,
+    PatchObservation,
+    PatchStatus,
+    descriptor_table,
+)
 from silvapoint.species.models.kernels import (
-    MOST_LANDMARKS,
-    KernelExperts,
-    Standard,
+    MAX_LANDMARKS,
+    KernelRidgeEnsemble,
+    Standardiser,
     draw_landmarks,
 )
-from silvapoint.species.models.methods import METHODS, Recipe
-from silvapoint.species.models.model import Classifier, SpeciesModel, raw_scores
-from silvapoint.species.models.splits import deal
+from silvapoint.species.models.methods import METHODS
+from silvapoint.species.models.model import SpeciesClassifier, SpeciesModel, raw_scores
+from silvapoint.species.models.novelty import NOVELTY_Z_LIMIT, NoveltyDetector
+from silvapoint.species.models.splits import stratified_group_split
+from silvapoint.species.options import FitOptions
 
 if TYPE_CHECKING:
-    from silvapoint.species.models.networks import Network
+    from silvapoint.species.models.networks import NetworkScorer
 
-_INNER_FOLDS = 4
-_IMAGE_SIDES = (32, 224)  # pixels
+_INNER_FOLDS = 4  # for calibration, where there are no validation patches
+_VALIDATION_SPLIT = (0.85, 0.15)  # of a network's patches, in the same case
+_IMAGE_SIDES = (32, 224)  # pixels; the least and the most
+_RESNET_STRIDE = 32  # pixels; image sides are multiples of it
+_INVERSE_TEMPERATURES = np.geomspace(0.02, 50, 120)  # the candidates
+_USUAL_DENSITY = (0.05, 0.95)  # quantiles of the training patches' returns per square metre
+_MAX_DENSITY_DROP = 3  # a model accepts lidar this many times sparser than the usual range
 
 
 @dataclass(frozen=True)
-class Fit:
-    classifier: Classifier
+class FittedClassifier:
+    classifier: SpeciesClassifier
     losses: list[tuple[float, float]]  # of a network, in training and validation, per epoch
 
 
-def calibrated_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The factor that makes the softmax of held-out ``scores`` (N, K) likeliest.
+def fit_inverse_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
+    """Temperature scaling: the factor that makes the softmax of held-out ``scores`` likeliest.
 
-    Targets are softened as Platt's are, so that a few easy samples do not prove certainty.
+    ``scores`` are (N, K). Targets are smoothed as Platt's are, so that a few easy samples do not
+    prove certainty.
     """
     if not len(labels):
         return 1.0
-    doubt = 1 / (len(labels) + 2)
-    targets = np.eye(scores.shape[1])[labels] * (1 - doubt) + doubt / scores.shape[1]
-    factors = np.geomspace(0.02, 50, 120)
-    return float(max(factors, key=lambda f: (targets * log_softmax(f * scores, axis=1)).sum()))
+    classes, smoothing = scores.shape[1], 1 / (len(labels) + 2)
+    targets = np.eye(classes)[labels] * (1 - smoothing) + smoothing / classes
+
+    def log_likelihood(factor: float) -> float:
+        return (targets * log_softmax(factor * scores, axis=1)).sum()
+
+    return float(max(_INVERSE_TEMPERATURES, key=log_likelihood))
 
 
 @dataclass(frozen=True)
-class Learner:
-    """Observed patches, any of which it can learn from."""
+class SpeciesTrainer:
+    """Fits classifiers to subsets of the labelled patches, which are given as their rows."""
 
     patches: LabelledPatches
-    observations: Sequence[Observation]
-    reading: Reading
-    recipe: Recipe
+    observations: Sequence[PatchObservation]
+    read_settings: ReadSettings
+    options: FitOptions
 
-    def __getitem__(self, rows: np.ndarray) -> list[Observation]:
+    def observations_at(self, rows: np.ndarray) -> list[PatchObservation]:
         return [self.observations[row] for row in rows]
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
-        return rows[np.array([own.status == Status.OK for own in self[rows]], bool)]
+        return rows[
+            np.array(
+                [
+                    observation.status == PatchStatus.OK
+                    for observation in self.observations_at(rows)
+                ],
+                bool,
+            )
+        ]
 
-    def _densities(self, rows: np.ndarray) -> np.ndarray:
+    def _density_range(self, rows: np.ndarray) -> np.ndarray:
         """The usual range of returns per square metre."""
-        return np.quantile([own.density for own in self[rows]], [0.05, 0.95])
+        return np.quantile(
+            [observation.density for observation in self.observations_at(rows)], _USUAL_DENSITY
+        )
 
-    def _experts(self, z: np.ndarray, blocks: np.ndarray, labels: np.ndarray) -> KernelExperts:
-        return KernelExperts.fit(z, blocks, labels, len(self.patches.classes))
+    def _fit_ensemble(
+        self, z: np.ndarray, blocks: np.ndarray, labels: np.ndarray
+    ) -> KernelRidgeEnsemble:
+        return KernelRidgeEnsemble.fit(z, blocks, labels, len(self.patches.classes))
 
     def _inner_folds(self, rows: np.ndarray, shares: Sequence[float]) -> np.ndarray:
         groups = self.patches.groups[rows]
         groups = groups if len(set(groups)) > 1 else rows
-        return deal(self.patches.labels[rows], groups, shares[: len(set(groups))], self.recipe.seed)
+        return stratified_group_split(
+            self.patches.labels[rows], groups, shares[: len(set(groups))], self.options.seed
+        )
 
-    def _cross_calibrated(self, rows: np.ndarray, z: np.ndarray, blocks: np.ndarray) -> float:
+    def _calibrate_by_folds(self, rows: np.ndarray, z: np.ndarray, blocks: np.ndarray) -> float:
+        """The inverse temperature, from inner folds. For a large set, one of them is enough."""
         labels, fold = self.patches.labels[rows], self._inner_folds(rows, [1] * _INNER_FOLDS)
-        held = [fold == k for k in range(1 if len(rows) > MOST_LANDMARKS else fold.max() + 1)]
-        scores = [self._experts(z[~out], blocks, labels[~out]).scores(z[out]) for out in held]
-        return calibrated_sharpness(np.vstack(scores), np.hstack([labels[out] for out in held]))
+        held = [fold == k for k in range(1 if len(rows) > MAX_LANDMARKS else fold.max() + 1)]
+        scores = [
+            self._fit_ensemble(z[~test], blocks, labels[~test]).scores(z[test]) for test in held
+        ]
+        return fit_inverse_temperature(
+            np.vstack(scores), np.hstack([labels[test] for test in held])
+        )
 
-    def _network(
+    def _fit_network(
         self, rows: np.ndarray, validation: np.ndarray, progress: Progress
-    ) -> tuple[Network, list[tuple[float, float]]]:
+    ) -> tuple[NetworkScorer, list[tuple[float, float]]]:
         import torch
 
         from silvapoint.species.models import networks
 
-        recipe, pixels = self.recipe, typical_side(self.patches.patches) / self.reading.pixel_size
-        side = int(np.clip(32 * round(pixels / 32), *_IMAGE_SIDES))
-        torch.manual_seed(recipe.seed)
-        network = networks.Network.new(
-            METHODS[recipe.method], len(self.patches.classes), side, recipe.device
+        options, pixels = (
+            self.options,
+            typical_side(self.patches.patches) / self.read_settings.pixel_size,
+        )
+        side = int(np.clip(_RESNET_STRIDE * round(pixels / _RESNET_STRIDE), *_IMAGE_SIDES))
+        torch.manual_seed(options.seed)
+        network = networks.NetworkScorer.new(
+            METHODS[options.method], len(self.patches.classes), side, options.device
         )
         training, held_out = (
             (
-                [own.network_input for own in self[part] if own.network_input],
+                [
+                    observation.network_input
+                    for observation in self.observations_at(part)
+                    if observation.network_input
+                ],
                 self.patches.labels[part],
             )
             for part in (np.resize(rows, max(len(rows), 2)), validation)  # batch norm needs two
         )
-        return network, networks.train_network(network, training, held_out, recipe, progress)
+        return network, networks.train_network(network, training, held_out, options, progress)
 
-    def fit(self, rows: np.ndarray, validation: np.ndarray | None, progress: Progress) -> Fit:
-        """Learn from ``rows``. Without ``validation`` rows, groups among them take that part."""
+    def fit(
+        self, rows: np.ndarray, validation: np.ndarray | None, progress: Progress
+    ) -> FittedClassifier:
+        """Learn from ``rows``. Without ``validation`` rows, some of their groups are held out."""
         rows, labels = self.usable(rows), self.patches.labels
         validation = self.usable(rows[:0] if validation is None else validation)
         if len(rows) < 2:
             raise SilvapointError("Too few labelled patches have data to train and test a model.")
-        table, blocks = descriptor_table(self[rows])
-        standard, known = Standard.of(table), draw_landmarks(labels[rows])
-        usual = familiarity.Familiarity.fit(
-            standard(table[known], familiarity.LIMIT), blocks, self.patches.groups[rows[known]]
+        table, blocks = descriptor_table(self.observations_at(rows))
+        standardise, landmarks = Standardiser.of(table), draw_landmarks(labels[rows])
+        novelty = NoveltyDetector.fit(
+            standardise(table[landmarks], NOVELTY_Z_LIMIT),
+            blocks,
+            self.patches.groups[rows[landmarks]],
         )
-        sparsest = float(np.fmax(self._densities(rows)[0] / 3, SPARSEST))
+        min_density = float(np.fmax(self._density_range(rows)[0] / _MAX_DENSITY_DROP, MIN_DENSITY))
 
-        scorer: KernelExperts | Network
-        if METHODS[self.recipe.method].network:
+        scorer: KernelRidgeEnsemble | NetworkScorer
+        if METHODS[self.options.method].network:
             if not len(validation):
-                held = self._inner_folds(rows, [0.85, 0.15]) == 1
+                held = self._inner_folds(rows, _VALIDATION_SPLIT) == 1
                 rows, validation = rows[~held], rows[held]
-            scorer, losses = self._network(rows, validation, progress)
+            scorer, losses = self._fit_network(rows, validation, progress)
         else:
             progress(0, "Fitting")
-            scorer, losses = self._experts(standard(table), blocks, labels[rows]), []
+            scorer, losses = self._fit_ensemble(standardise(table), blocks, labels[rows]), []
         if len(validation):
-            z = standard(descriptor_table(self[validation])[0])
-            sharpness = calibrated_sharpness(
-                raw_scores(scorer, z, self[validation]), labels[validation]
+            z = standardise(descriptor_table(self.observations_at(validation))[0])
+            inverse_temperature = fit_inverse_temperature(
+                raw_scores(scorer, z, self.observations_at(validation)), labels[validation]
             )
         else:
-            sharpness = self._cross_calibrated(rows, standard(table), blocks)
-        seen = np.bincount(labels[rows], minlength=len(self.patches.classes)) > 0
-        return Fit(Classifier(standard, usual, scorer, sharpness, seen, sparsest), losses)
+            inverse_temperature = self._calibrate_by_folds(rows, standardise(table), blocks)
+        trained_classes = np.bincount(labels[rows], minlength=len(self.patches.classes)) > 0
+        return FittedClassifier(
+            SpeciesClassifier(
+                standardise, novelty, scorer, inverse_temperature, trained_classes, min_density
+            ),
+            losses,
+        )
 
-    def model(self, fit: Fit, rows: np.ndarray) -> SpeciesModel:
+    def model(self, fit: FittedClassifier, rows: np.ndarray) -> SpeciesModel:
         """``fit`` of ``rows``, with what is needed to read new patches in the same way."""
-        rows, reading = self.usable(rows), self.reading
+        rows, read_settings = self.usable(rows), self.read_settings
         patches, labels = self.patches.patches[rows], self.patches.labels[rows]
-        if reading.lidar:
-            reading = replace(reading, densest=float(self._densities(rows)[1]))
+        if read_settings.lidar:
+            read_settings = replace(read_settings, max_density=float(self._density_range(rows)[1]))
         sides = np.sqrt(shapely.area(patches))
         provenance = {
             "silvapoint": VERSION,
-            "seed": self.recipe.seed,
+            "seed": self.options.seed,
             "patches": np.bincount(labels, minlength=len(self.patches.classes)).tolist(),
             "losses": fit.losses,
         }
         return SpeciesModel(
-            self.recipe.method,
+            self.options.method,
             self.patches.classes,
-            reading,
+            read_settings,
             typical_side(patches),
             (float(sides.min()), float(sides.max())),
             fit.classifier,

@@ -1,16 +1,15 @@
 """The ways of classifying a patch, and what each one takes."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Method:
+class SpeciesMethod:
     """``lidar`` and ``imagery`` are None where a source is used if the user has it."""
 
     lidar: bool | None
     imagery: bool | None
-    network: bool = True
+    network: bool = True  # a neural network, and not kernel ridge regression
     colour: bool = False  # the imagery colours the points
     elevation: bool = False
 
@@ -20,23 +19,12 @@ class Method:
         return bool(self.imagery) and not self.colour
 
 
-INFRARED_ROLES = "nir,red,green"  # of a false-colour product
-DEFAULT = "descriptors"
+DEFAULT_METHOD = "descriptors"
 METHODS = {
-    DEFAULT: Method(None, None, network=False),
-    "randla": Method(True, False),
-    "randla-colour": Method(True, True, colour=True),
-    "randla-elevation": Method(True, False, elevation=True),
-    "resnet": Method(False, True),
-    "fusion": Method(True, True),
+    DEFAULT_METHOD: SpeciesMethod(lidar=None, imagery=None, network=False),
+    "randla": SpeciesMethod(lidar=True, imagery=False),
+    "randla-colour": SpeciesMethod(lidar=True, imagery=True, colour=True),
+    "randla-elevation": SpeciesMethod(lidar=True, imagery=False, elevation=True),
+    "resnet": SpeciesMethod(lidar=False, imagery=True),
+    "fusion": SpeciesMethod(lidar=True, imagery=True),
 }
-
-
-@dataclass(frozen=True)
-class Recipe:
-    method: str
-    seed: int = 0
-    epochs: int = 100
-    device: str = "cpu"
-    imagenet: Path | None = None  # a folder with the ResNet's weights, for sites without a network
-    checkpoint: Path | None = None

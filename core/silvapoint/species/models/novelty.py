@@ -1,49 +1,49 @@
-"""Tell patches that are unlike anything in training, for which any species would be a guess."""
+"""Detect patches that are unlike anything in training, by the distance to their nearest match."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from silvapoint.species.models.kernels import ROWS, squared_distances
+from silvapoint.species.models.kernels import ROWS_AT_ONCE, squared_distances
 
 SOURCES = ("lidar", "imagery")
-LIMIT = 10.0  # standard deviations; one wild descriptor does not make a patch strange
-MARGIN = 1.25
+NOVELTY_Z_LIMIT = 10.0  # standard deviations; one extreme descriptor does not make a patch novel
+# The threshold is this quantile of the training patches' distances, times a margin.
+THRESHOLD_QUANTILE, MARGIN = 0.995, 1.25
+# With N training patches the margin grows by this over N. A new patch can lie many standard
+# deviations from a handful of samples, but they themselves cannot.
+SMALL_SAMPLE_ALLOWANCE = 10
 
 
-def _nearest(z: np.ndarray, known: np.ndarray, apart: np.ndarray | None = None) -> np.ndarray:
-    """Distance (N,) to the nearest ``known`` row, among those that ``apart`` (N, L) allows."""
-    distances = squared_distances(z, known)
-    return np.sqrt(distances.min(axis=1, where=True if apart is None else apart, initial=np.inf))
+def _nearest(z: np.ndarray, known: np.ndarray, allowed: np.ndarray | bool = True) -> np.ndarray:
+    """Distance (N,) to the nearest ``known`` row, among the pairs (N, L) that are ``allowed``."""
+    return np.sqrt(squared_distances(z, known).min(axis=1, where=allowed, initial=np.inf))
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class NoveltyDetector:
     """Works on standardised descriptors, and on each of ``SOURCES`` by itself."""
 
     known: np.ndarray  # (L, F) training patches
     columns: np.ndarray  # (2, F) which descriptors belong to the source
-    reach: np.ndarray  # (2,) the distance beyond which a patch is strange
+    thresholds: np.ndarray  # (2,) the distance beyond which a patch is novel
 
     @staticmethod
-    def fit(known: np.ndarray, blocks: np.ndarray, groups: np.ndarray) -> Familiarity:
-        """The reach is a little more than what parts the oddest patches from other groups'."""
+    def fit(known: np.ndarray, blocks: np.ndarray, groups: np.ndarray) -> NoveltyDetector:
+        """Set the thresholds by how far training patches lie from those of other ``groups``."""
         groups = groups if len(set(groups)) > 1 else np.arange(len(groups))
-        apart = groups[:, None] != groups
+        other_group = groups[:, None] != groups
         columns = np.array([blocks == source for source in SOURCES])
-        gaps = np.array([_nearest(known[:, own], known[:, own], apart) for own in columns])
-        # A new patch can lie many deviations from a handful of samples; they themselves cannot.
-        allowance = MARGIN * (1 + 10 / len(known))
-        reach = allowance * np.quantile(gaps, 0.995, axis=1, method="higher")
-        return Familiarity(known.astype(np.float32), columns, reach)
+        distances = [_nearest(known[:, used], known[:, used], other_group) for used in columns]
+        margin = MARGIN * (1 + SMALL_SAMPLE_ALLOWANCE / len(known))
+        thresholds = margin * np.quantile(distances, THRESHOLD_QUANTILE, axis=1, method="higher")
+        return NoveltyDetector(known.astype(np.float32), columns, thresholds)
 
-    def strange(self, z: np.ndarray) -> np.ndarray:
-        """For each source, which rows of ``z`` are out of reach: (2, N)."""
-        parts = np.array_split(z, 1 + len(z) // ROWS)
-        return np.array(
-            [
-                np.concatenate([_nearest(part[:, own], self.known[:, own]) for part in parts])
-                > reach
-                for own, reach in zip(self.columns, self.reach, strict=True)
-            ]
-        )
+    def is_novel(self, z: np.ndarray) -> np.ndarray:
+        """For each source, which rows of ``z`` (N, F) are beyond its threshold: (2, N)."""
+        parts = np.array_split(z, 1 + len(z) // ROWS_AT_ONCE)
+        distances = [
+            np.concatenate([_nearest(part[:, used], self.known[:, used]) for part in parts])
+            for used in self.columns
+        ]
+        return np.array(distances) > self.thresholds[:, None]

@@ -12,11 +12,11 @@ import numpy as np
 import shapely
 
 from silvapoint.errors import SilvapointError
-from silvapoint.io.files import reading as decoding
+from silvapoint.io.files import reading
 from silvapoint.io.mosaic import open_raster
 from silvapoint.io.points.las import coordinates
 from silvapoint.species.data.heights import returns_in
-from silvapoint.species.data.samples import BANDS, Picture, Reading, Sample
+from silvapoint.species.data.samples import BANDS, PatchImage, PatchSample, ReadSettings
 from silvapoint.species.data.tiles import as_points
 
 DICTIONARY, PATCHES = "PureForestID-dictionnary.csv", "PureForest-patches"
@@ -45,7 +45,9 @@ def _require_readable(member: zipfile.ZipInfo) -> None:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ArchivedPatch:
+    """One patch of a data set, whose points and image are members of open ZIP archives."""
+
     patch_id: str
     split: str
     label: int
@@ -63,49 +65,49 @@ class Entry:
             _require_patch_size(self.members["lidar"][1], size)
             return reader.read()
 
-    def _picture(self, reading: Reading) -> Picture:
+    def _image(self, read_settings: ReadSettings) -> PatchImage:
         with open_raster(self._bytes("imagery")) as file:
             size = file.count * file.height * file.width * np.dtype(np.float32).itemsize
             _require_patch_size(self.members["imagery"][1], size)
             values, names = file.read(), file.descriptions
-            pixel_size = reading.pixel_size if file.transform.is_identity else file.res[0]
+            pixel_size = read_settings.pixel_size if file.transform.is_identity else file.res[0]
         pixels = np.where(values.any(axis=0), values / np.float32(255), np.float32(np.nan))
-        pixels[
-            [
-                name == "none" or band not in reading.bands
-                for band, name in zip(BANDS, names, strict=True)
-            ]
-        ] = np.nan
-        return Picture(pixels, np.ones(pixels.shape[1:], bool), pixel_size)
+        for plane, band, name in zip(pixels, BANDS, names, strict=True):
+            if name == "none" or band not in read_settings.bands:
+                plane[:] = np.nan
+        return PatchImage(pixels, np.ones(pixels.shape[1:], bool), pixel_size)
 
-    def sample(self, reading: Reading) -> Sample:
-        with decoding(Path(str(next(iter(self.members.values()))[0].filename))):
-            picture = self._picture(reading) if reading.bands else None
-            las = self._las() if reading.lidar else None
+    def sample(self, read_settings: ReadSettings) -> PatchSample:
+        archive, _ = next(iter(self.members.values()))
+        with reading(Path(str(archive.filename))):
+            image = self._image(read_settings) if read_settings.bands else None
+            las = self._las() if read_settings.lidar else None
             xyz = np.empty((0, 3)) if las is None else coordinates(las.header, las.points)
         if las is None:
-            assert picture is not None
-            rows, columns = picture.inside.shape
-            return Sample((columns * picture.pixel_size, rows * picture.pixel_size), None, picture)
+            assert image is not None
+            rows, columns = image.inside.shape
+            return PatchSample((columns * image.pixel_size, rows * image.pixel_size), None, image)
         points, usable = as_points(las.points, xyz[:, 2])
         # The corner is subtracted in float64; in float32, northings come in steps of 0.5 m.
         points["x"], points["y"] = (xyz[:, :2] - xyz[:, :2].min(axis=0, initial=np.inf)).T
         width, depth = (float(points[axis].max(initial=0)) + 0.01 for axis in "xy")
         window = np.array([0, 0, width, depth])
-        limits = reading.densest, reading.most_returns
+        limits = read_settings.max_density, read_settings.max_returns
         returns = returns_in(shapely.box(*window), window, points[usable], None, *limits)
-        return Sample((width, depth), returns, picture)
+        return PatchSample((width, depth), returns, image)
 
 
-def open_archives(folder: Path, sources: list[str]) -> tuple[list[zipfile.ZipFile], list[Entry]]:
+def open_archives(
+    folder: Path, sources: list[str]
+) -> tuple[list[zipfile.ZipFile], list[ArchivedPatch]]:
     """The open archives of ``sources`` in ``folder`` or its ``data``, and their patches by name."""
     archives: list[zipfile.ZipFile] = []
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ArchivedPatch] = {}
     with ExitStack() as opened:
         for source in sources:
             pattern = f"{source}-*.zip"
             for path in sorted([*folder.glob(pattern), *folder.glob(f"data/{pattern}")]):
-                with decoding(path):
+                with reading(path):
                     archives.append(opened.enter_context(zipfile.ZipFile(path)))
                     _add_members(archives[-1], source, entries)
         if not entries:
@@ -115,10 +117,12 @@ def open_archives(folder: Path, sources: list[str]) -> tuple[list[zipfile.ZipFil
     return archives, [entries[name] for name in sorted(entries)]
 
 
-def _add_members(archive: zipfile.ZipFile, source: str, entries: dict[str, Entry]) -> None:
+def _add_members(archive: zipfile.ZipFile, source: str, entries: dict[str, ArchivedPatch]) -> None:
     for member in archive.infolist():
         path = PurePosixPath(member.filename)
         if path.suffix[:4] == SOURCES[source][:4] and (name := _NAME.fullmatch(path.stem)):
             _require_readable(member)
-            entry = entries.setdefault(name[2], Entry(name[2], name[1].lower(), int(name[3])))
+            entry = entries.setdefault(
+                name[2], ArchivedPatch(name[2], name[1].lower(), int(name[3]))
+            )
             entry.members[source] = archive, member.filename

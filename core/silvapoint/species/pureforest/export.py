@@ -19,20 +19,26 @@ from silvapoint.io.table_writer import write_csv
 from silvapoint.jobs import provenance
 from silvapoint.progress import Progress
 from silvapoint.species.data.labelled import LabelledPatches
-from silvapoint.species.data.samples import BANDS, Picture, Reading, Sample
-from silvapoint.species.data.survey import Survey
-from silvapoint.species.features.observations import objection_to
+from silvapoint.species.data.samples import (
+    BANDS,
+    PatchImage,
+    PatchSample,
+    ReadSettings,
+    unpack_echoes,
+)
+from silvapoint.species.data.survey import AirborneSurvey
+from silvapoint.species.features.observations import rejection_of
 from silvapoint.species.maps.layers import class_fields
 from silvapoint.species.maps.style import qgis_style, species_colours
-from silvapoint.species.models.splits import SPLITS, deal, within_cap
+from silvapoint.species.models.splits import SPLITS, stratified_group_split, within_cap
 from silvapoint.species.pureforest.archives import DICTIONARY, PATCHES, SOURCES
 
 
-def _bytes_of(shares: np.ndarray) -> np.ndarray:
-    return np.round(np.nan_to_num(shares).clip(0, 1) * 255).astype(np.uint8)
+def _bytes_of(values: np.ndarray) -> np.ndarray:
+    return np.round(np.nan_to_num(values).clip(0, 1) * 255).astype(np.uint8)
 
 
-def _laz(sample: Sample, corner: tuple[float, float], crs: pyproj.CRS) -> bytes:
+def _laz(sample: PatchSample, corner: tuple[float, float], crs: pyproj.CRS) -> bytes:
     assert sample.returns is not None
     points = sample.returns.points
     order = np.lexsort((points["x"], points["y"] // 1))  # neighbours compress well
@@ -42,9 +48,9 @@ def _laz(sample: Sample, corner: tuple[float, float], crs: pyproj.CRS) -> bytes:
     header.add_crs(crs)
     las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(points), header=header))
     las.xyz = np.column_stack([points[axis] for axis in "xyz"]) + np.array([*corner, 0])
-    las.intensity, las.classification = points["intensity"], points["kind"]
-    las.return_number, las.number_of_returns = points["echoes"] & 15, points["echoes"] >> 4
-    if sample.picture:
+    las.intensity, las.classification = points["intensity"], points["classification"]
+    las.return_number, las.number_of_returns = unpack_echoes(points)
+    if sample.image:
         for band, values in zip(BANDS, _bytes_of(sample.colours()[order]).T, strict=True):
             las[band] = values.astype(np.uint16) * 256  # as IGN's tools scale them
     stream = io.BytesIO()
@@ -52,21 +58,26 @@ def _laz(sample: Sample, corner: tuple[float, float], crs: pyproj.CRS) -> bytes:
     return stream.getvalue()
 
 
-def _tiff(picture: Picture, patch: shapely.Geometry, bands: list[str], crs: pyproj.CRS) -> bytes:
-    grid = Grid.over(patch.bounds, picture.pixel_size)
+def _tiff(image: PatchImage, patch: shapely.Geometry, bands: list[str], crs: pyproj.CRS) -> bytes:
+    grid = Grid.over(patch.bounds, image.pixel_size)
     layout = {"width": grid.columns, "height": grid.rows, "count": 4, "dtype": "uint8"}
     options = {"compress": "DEFLATE", "predictor": 2, "photometric": "MINISBLACK"}
     with rasterio.MemoryFile() as memory:
         with memory.open(
             "GTiff", crs=crs.to_wkt(), transform=grid.transform, **layout, **options
         ) as file:
-            file.write(_bytes_of(picture.pixels) * picture.seen)
+            file.write(_bytes_of(image.pixels) * image.valid)
             file.descriptions = [band if band in bands else "none" for band in BANDS]
         return memory.read()
 
 
 def export_dataset(
-    folder: Path, survey: Survey, labelled: LabelledPatches, cap: int, seed: int, progress: Progress
+    folder: Path,
+    survey: AirborneSurvey,
+    labelled: LabelledPatches,
+    cap: int,
+    seed: int,
+    progress: Progress,
 ) -> gpd.GeoDataFrame:
     """Split, cap and write the patches that have data and canopy. Returns their table."""
     if (groups := len(set(labelled.groups))) < len(SPLITS):
@@ -74,17 +85,19 @@ def export_dataset(
             f"Three splits need three polygons or groups, and there are {groups}."
         )
     split = np.array(list(SPLITS))[
-        deal(labelled.labels, labelled.groups, list(SPLITS.values()), seed)
+        stratified_group_split(labelled.labels, labelled.groups, list(SPLITS.values()), seed)
     ]
-    kept = within_cap(labelled.owners, cap, seed) | (split == "test")
-    labelled, split = labelled.only(kept), split[kept]
+    kept = within_cap(labelled.polygon_ids, cap, seed) | (split == "test")
+    labelled, split = labelled.subset(kept), split[kept]
     stems = class_fields("", labelled.classes)
     names = [
-        f"{stems[label]}-C{label}-{owner}_{row}"
-        for row, (label, owner) in enumerate(zip(labelled.labels, labelled.owners, strict=True))
+        f"{stems[label]}-C{label}-{polygon_id}_{row}"
+        for row, (label, polygon_id) in enumerate(
+            zip(labelled.labels, labelled.polygon_ids, strict=True)
+        )
     ]
     imagery = survey.imagery
-    reading = Reading(
+    read_settings = ReadSettings(
         bool(survey.lidar), imagery.bands if imagery else [], imagery.pixel_size if imagery else 0
     )
 
@@ -92,14 +105,16 @@ def export_dataset(
     written = np.zeros(len(names), bool)
     with ExitStack() as stack:
         archives: dict[str, zipfile.ZipFile] = {}
-        for row, sample in survey.map(lambda own: own, labelled.patches, reading, progress):
-            if objection_to(sample):
+        for row, sample in survey.map(
+            lambda sample: sample, labelled.patches, read_settings, progress
+        ):
+            if rejection_of(sample):
                 continue
             written[row], patch, files = True, labelled.patches[row], {}
             if sample.returns:
                 files["lidar"] = _laz(sample, patch.bounds[:2], survey.crs)
-            if sample.picture:
-                files["imagery"] = _tiff(sample.picture, patch, reading.bands, survey.crs)
+            if sample.image:
+                files["imagery"] = _tiff(sample.image, patch, read_settings.bands, survey.crs)
             for source, content in files.items():
                 name = f"data/{source}-{stems[labelled.labels[row]]}.zip"
                 if name not in archives:
@@ -114,15 +129,15 @@ def export_dataset(
         "split": split,
         "class_index": labelled.labels,
         "class_name": np.array(labelled.classes)[labelled.labels],
-        "annotation_id": labelled.owners,
+        "annotation_id": labelled.polygon_ids,
         "bdforetv2_id": labelled.groups,
     }
     columns = {name: values[written] for name, values in columns.items()}
     classes = {"class_index": np.arange(len(stems)), "class_name_en": np.array(labelled.classes)}
     (folder / "metadata").mkdir()
-    for name, own in ((f"{PATCHES}.csv", columns), (DICTIONARY, classes)):
+    for name, contents in ((f"{PATCHES}.csv", columns), (DICTIONARY, classes)):
         with (folder / "metadata" / name).open("wb") as stream:
-            write_csv(stream, own)
+            write_csv(stream, contents)
     table = gpd.GeoDataFrame(columns, geometry=labelled.patches[written], crs=survey.crs)
     style = qgis_style(species_colours(labelled.classes), "class_name")
     write_geopackage(

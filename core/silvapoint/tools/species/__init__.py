@@ -1,1 +1,1 @@
-"""The tools that map tree species. They import their work on use, to keep other commands quick."""
+"""The declarations of the species tools. Their work is done by ``silvapoint.species``."""

@@ -1,17 +1,11 @@
 """Parameters that several species tools share."""
 
-from collections.abc import Sequence
-from dataclasses import fields
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from silvapoint.io.inputs import PathLike
 from silvapoint.species.models.methods import METHODS
+from silvapoint.species.options import Paths
 from silvapoint.tools.declaration import Parameter
-
-if TYPE_CHECKING:
-    from silvapoint.species.data.survey import Survey
-
-Paths = PathLike | Sequence[PathLike] | None
 
 Lidar = Annotated[
     Paths, Parameter("tiles", "Lidar", "LAS, LAZ or COPC tiles: a folder, files or a .vpc.")
@@ -116,14 +110,20 @@ MethodName = Annotated[
 ]
 Epochs = Annotated[
     int,
-    Parameter("integer", "Epochs", "How long a network trains.", bounds=(1, 10_000), advanced=True),
+    Parameter(
+        "integer",
+        "Epochs",
+        "Passes of a network over the training data.",
+        bounds=(1, 10_000),
+        advanced=True,
+    ),
 ]
 ImageNet = Annotated[
     PathLike | None,
     Parameter(
         "folder",
         "ImageNet weights",
-        "For resnet and fusion without a network: a folder with the model.safetensors of "
+        "For resnet and fusion without internet access: a folder with the model.safetensors of "
         "timm/resnet18.a1_in1k.",
         advanced=True,
     ),
@@ -141,11 +141,3 @@ MapField = Annotated[
         of="map",
     ),
 ]
-
-
-def open_survey(arguments: dict[str, Any]) -> Survey:
-    """The survey that a tool's ``arguments`` name."""
-    from silvapoint.species.data.survey import Sources, Survey
-
-    names = [field.name for field in fields(Sources)]
-    return Survey(Sources(**{name: arguments[name] for name in names if arguments.get(name)}))

@@ -1,0 +1,1 @@
+"""The steps from input files to output files, one module for each verb."""
