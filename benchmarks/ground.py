@@ -10,7 +10,7 @@ from silvapoint.io import read_cloud
 from silvapoint.labels import Fuel
 from silvapoint.simulation import stands
 from silvapoint.simulation.scanner import Scanner, scan
-from silvapoint.terrain import find_ground
+from silvapoint.terrain import detect_ground, surface_through
 from silvapoint_models.geometry.voxels import voxelise
 
 DATA = data_folder() / "terrestrial"
@@ -24,10 +24,15 @@ WITHOUT_GROUND = [
 ]
 
 
+def ground_voxels(xyz):
+    unclassified = np.zeros(len(xyz), bool)
+    ground = detect_ground(lambda: [(xyz, unclassified)])
+    return unclassified if ground is None else ground.classify(xyz, unclassified)[0]
+
+
 def ours(xyz):
     voxels, voxel = voxelise(xyz)
-    ground = find_ground(voxels.xyz)
-    return np.zeros(len(xyz), bool) if ground is None else ground.is_ground[voxel]
+    return ground_voxels(voxels.xyz)[voxel]
 
 
 def cloth(xyz):
@@ -72,7 +77,9 @@ def main():
         )
     cloud = read_cloud(DATA / "plots/spanner_mls_sparse.laz")
     voxels, voxel = voxelise(cloud.xyz)
-    height = find_ground(voxels.xyz).height[voxel][cloud.fields["classification"] == 2]
+    floor = voxels.xyz[ground_voxels(voxels.xyz)]
+    surface = surface_through(lambda: [floor])
+    height = surface.heights(voxels.xyz)[voxel][cloud.fields["classification"] == 2]
     print(
         f"spanner_mls_sparse: {np.mean(np.abs(height) < 0.3):.1%} of class 2 within 0.3 m of ours"
     )

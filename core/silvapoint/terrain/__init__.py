@@ -1,7 +1,8 @@
 """Find the ground and measure heights above it."""
 
-from silvapoint.terrain.detection import Ground, Surface, detect_ground, surface_through
+from silvapoint.terrain.detection import Ground, detect_ground
 from silvapoint.terrain.ground import classified_ground, find_ground
+from silvapoint.terrain.surface import Surface, surface_through
 
 __all__ = [
     "Ground",

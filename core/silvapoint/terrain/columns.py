@@ -1,13 +1,15 @@
 """Sort points into vertical columns. Only occupied columns cost anything."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from silvapoint_models.parallel import kernel
 
-_LAYER = 0.2  # metres
+LAYER = 0.2  # metres
 _LAYERS = 8  # looked at above a column's lowest point
+_NO_KEY = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,11 @@ class Columns:
 @kernel
 def _number(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     """Each point's column, and the row of each column's lowest point."""
-    numbers = {-1: -1}
+    numbers = {_NO_KEY: -1}
     column, lowest = np.empty(len(xyz), np.int32), np.empty(len(xyz), np.int32)
-    last_key = number = -1
+    last_key, number = _NO_KEY, -1
     for row in range(len(xyz)):
-        key = int(xyz[row, 0] / side) << 31 | int(xyz[row, 1] / side)
+        key = (math.floor(xyz[row, 0] / side) << 32) + math.floor(xyz[row, 1] / side)
         if key != last_key:
             if key not in numbers:
                 lowest[len(numbers) - 1] = row
@@ -38,7 +40,7 @@ def _number(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def columns_of(xyz: np.ndarray, side: float) -> Columns:
-    """Square columns of ``side`` metres for ``xyz`` (N, 3), whose x and y are not negative."""
+    """Square columns of ``side`` metres for ``xyz`` (N, 3)."""
     column, lowest = _number(xyz, side)
     return Columns(column, xyz[lowest].astype(np.float64))
 
@@ -47,7 +49,7 @@ def columns_of(xyz: np.ndarray, side: float) -> Columns:
 def _occupied_layers(xyz: np.ndarray, column: np.ndarray, lowest: np.ndarray) -> np.ndarray:
     occupied = np.zeros((len(lowest), _LAYERS), np.bool_)
     for row in range(len(xyz)):
-        layer = int((xyz[row, 2] - lowest[column[row], 2]) / _LAYER)
+        layer = int((xyz[row, 2] - lowest[column[row], 2]) / LAYER)
         if layer < _LAYERS:
             occupied[column[row], layer] = True
     return occupied

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from silvapoint_models.parallel import kernel
+from silvapoint_models.parallel import core_count, kernel
+
+_LEAST_VARIANCE = 1e-4  # m²: samples in a line give a plane that is level across the line
+# Weights fall with the square of distance. These two keep the nearest sample from deciding alone.
+_SOFTENING = 0.01  # m²
+_SOFTENING_SHARE = 0.1  # of the squared distance to the farthest sample
 
 
 @dataclass(frozen=True)
@@ -18,8 +23,13 @@ class Planes:
     breadth: np.ndarray  # (M,) their spread in plan where it is least, in metres
     gap: np.ndarray  # (M,) metres to the nearest sample
 
+    @property
+    def slope(self) -> np.ndarray:
+        """Metres (M,) of rise per metre."""
+        return np.hypot(self.gradient[:, 0], self.gradient[:, 1])
+
     def heights(self, xyz: np.ndarray, plane: np.ndarray) -> np.ndarray:
-        """Height (N,) of each point of ``xyz`` (N, 3) above its own ``plane`` (N,)."""
+        """Height (N,) of each point of ``xyz`` (N, 3) above its ``plane`` (N,)."""
         return _heights(xyz, plane, self.anchor, self.gradient)
 
 
@@ -29,10 +39,10 @@ def _heights(
 ) -> np.ndarray:
     heights = np.empty(len(xyz), np.float32)
     for row in range(len(xyz)):
-        own = plane[row]
-        heights[row] = xyz[row, 2] - anchor[own, 2]
+        number = plane[row]
+        heights[row] = xyz[row, 2] - anchor[number, 2]
         for axis in range(2):
-            heights[row] -= (xyz[row, axis] - anchor[own, axis]) * gradient[own, axis]
+            heights[row] -= (xyz[row, axis] - anchor[number, axis]) * gradient[number, axis]
     return heights
 
 
@@ -45,7 +55,7 @@ def _fit(samples: np.ndarray, near: np.ndarray, weights: np.ndarray) -> np.ndarr
         for rank in range(near.shape[1]):
             for axis in range(3):
                 fits[row, axis] += weights[row, rank] * samples[near[row, rank], axis] / total
-        xx = yy = 1e-4  # samples in a line give a plane that is level across the line
+        xx = yy = _LEAST_VARIANCE
         xy = xz = yz = zz = 0.0
         for rank in range(near.shape[1]):
             sample, weight = near[row, rank], weights[row, rank] / total
@@ -62,18 +72,27 @@ def _fit(samples: np.ndarray, near: np.ndarray, weights: np.ndarray) -> np.ndarr
 
 
 def fit_planes(
-    samples: np.ndarray, places: np.ndarray, count: int, *, skip: int = 0, weighted: bool = True
+    samples: np.ndarray,
+    places: np.ndarray,
+    count: int,
+    *,
+    skip: int = 0,
+    weighted: bool = True,
+    tree: KDTree | None = None,
 ) -> Planes:
     """Planes through the ``count`` of ``samples`` (S, 3) nearest to each of ``places``.
 
     ``places`` (M, 2) are compared in plan, and (M, 3) in space. With ``skip`` 1 the nearest
-    sample is left out, which tests a sample against the others.
+    sample is left out, which tests a sample against the others. ``tree`` is a search tree of the
+    samples, if the caller has one.
     """
     ranks = np.arange(skip, min(count + skip, len(samples))) + 1
-    distance, near = KDTree(samples[:, : places.shape[1]]).query(places, ranks, workers=-1)
+    if tree is None:
+        tree = KDTree(samples[:, : places.shape[1]])
+    distance, near = tree.query(places, ranks, workers=core_count())
     weights = np.ones_like(distance)
     if weighted:
-        weights = 1 / (0.01 + 0.1 * distance[:, -1:] ** 2 + distance**2)
+        weights = 1 / (_SOFTENING + _SOFTENING_SHARE * distance[:, -1:] ** 2 + distance**2)
     fits = _fit(samples, near, weights)
     gradient = fits[:, 3:5]
     elevation = fits[:, 2] + ((places[:, :2] - fits[:, :2]) * gradient).sum(axis=1)
