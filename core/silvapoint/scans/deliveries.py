@@ -167,8 +167,10 @@ def _join_tiles(pairs: FilePairs, groups: _Groups) -> list[Pair]:
     # A narrow tile at the edge of a survey can lie wholly within the buffer of its neighbour.
     end_pieces = _without_copies(pairs, Kind.END_PIECE)
     long += [pair for pair in end_pieces if max(pair, key=count) in tiles]
-    tiles = {row for pair in long for row in pair}
-    long += [pair for pair in end_pieces if tiles.issuperset(pair)]
+    buffered = {row for pair in long if pairs.relations[pair].seam is Seam.BUFFER for row in pair}
+    subsets = _without_copies(pairs, Kind.END_PIECE, Kind.SUBSET)
+    long += [pair for pair in subsets if buffered.issuperset(pair)]
+    tiles |= buffered
     # A short seam is enough for a sliver of a survey, but not for two trees that touch.
     seams = long + [pair for pair in short if not tiles.isdisjoint(pair)]
     seams.sort(key=strength, reverse=True)

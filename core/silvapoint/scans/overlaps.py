@@ -9,6 +9,7 @@ import shapely
 from silvapoint.scans.footprints import VOXEL, Footprint
 from silvapoint.scans.registration import coincidence
 from silvapoint.scans.seams import (
+    WIDEST_OVERLAP,
     Seam,
     cut_directions,
     is_long_cut,
@@ -79,12 +80,14 @@ def _relation_of_subset(smaller: Footprint, larger: Footprint, of_larger: Shared
     unflagged = intersection(smaller.unflagged_box, larger.unflagged_box)
     if sides(unflagged).min() < VOXEL < sides(smaller.box).min():
         return Relation(Kind.TILES, Seam.BUFFER)
-    if _is_contained(of_larger):
+    if _is_contained(of_larger) and (np.abs(smaller.box - larger.box) < VOXEL).all():
         return Relation(Kind.COPIES)
-    within = of_larger.shared[beyond(of_larger.xyz, smaller.box) < 0]
-    shares_a_side = (np.abs(smaller.box - larger.box) < VOXEL).any()
-    if shares_a_side and within.sum() >= COPIED_SHARE * len(within):
-        return Relation(Kind.END_PIECE, Seam.BUFFER)
+    for angle in cut_directions(smaller, larger):
+        box = turned_box(smaller, angle)
+        within = of_larger.shared[_inside(turned(of_larger.xyz, angle), box, angle)]
+        shares_a_side = (np.abs(box - turned_box(larger, angle)) < VOXEL).any()
+        if shares_a_side and within.sum() >= COPIED_SHARE * len(within):
+            return Relation(Kind.END_PIECE, Seam.BUFFER, angle != 0)
     return Relation(Kind.SUBSET)
 
 
@@ -95,8 +98,7 @@ def _buffered_tiles(first: Footprint, second: Footprint, points: SharedPoints) -
     for angle in cut_directions(first, second):
         xy = turned(points.xyz, angle)
         overlap = intersection(turned_box(first, angle), turned_box(second, angle))
-        margin = VOXEL if angle else 0  # a turned box is only as exact as the voxels
-        inside = beyond(xy, overlap) < -margin
+        inside = _inside(xy, overlap, angle)
         unshared = np.count_nonzero(inside & ~points.shared)
         if (
             inside.sum() >= FEWEST_POINTS
@@ -109,10 +111,15 @@ def _buffered_tiles(first: Footprint, second: Footprint, points: SharedPoints) -
 
 
 def _abutting_tiles(first: Footprint, second: Footprint) -> Relation | None:
-    seams = {angle: seam_between(first, second, angle) for angle in cut_directions(first, second)}
-    # A slightly different angle may see a little more of a cut along x or y, but is no better.
-    angle = 0.0 if seams[0.0] > Seam.NONE else max(seams, key=lambda angle: seams[angle])
-    return Relation(Kind.TILES, seams[angle], angle != 0) if seams[angle] > Seam.NONE else None
+    rotated = bool(sides(intersection(first.box, second.box)).min() > WIDEST_OVERLAP)
+    angles = cut_directions(first, second) if rotated else [0.0]
+    seam = max(seam_between(first, second, angle) for angle in angles)
+    return None if seam is Seam.NONE else Relation(Kind.TILES, seam, rotated)
+
+
+def _inside(xy: np.ndarray, box: np.ndarray, angle: float) -> np.ndarray:
+    """Which points are surely in a box. One that is turned is only as exact as the voxels."""
+    return beyond(xy, box) < (-VOXEL if angle else 0)
 
 
 def _polygon(footprint: Footprint) -> shapely.Geometry:

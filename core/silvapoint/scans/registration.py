@@ -13,8 +13,10 @@ STEM_REACH = 0.75  # metres
 FEWEST_BLOCKS = 15
 # Of five placements, chance makes the unshifted one the best in a fifth of the blocks at most.
 SHARE_BY_CHANCE = 0.2
-SHARE_IN_REGISTER = 2 * SHARE_BY_CHANCE
-SMALLEST_COMMON_PART = 0.03  # share of the blocks in the overlap
+# On eight real plots it was 0.41 to 0.87 for interleaved points, and under 0.18 between plots.
+SHARE_IN_REGISTER = 0.3
+SIGNIFICANT = 3.5  # standard deviations of a count that chance gives
+SMALLEST_COMMON_PART = 0.01  # share of the blocks in the overlap
 
 
 class Coincidence(NamedTuple):
@@ -26,8 +28,12 @@ class Coincidence(NamedTuple):
 
     @property
     def in_register(self) -> bool:
+        by_chance = SHARE_BY_CHANCE * self.compared
         return self.best_unshifted >= max(
-            FEWEST_BLOCKS, SHARE_IN_REGISTER * self.compared, SMALLEST_COMMON_PART * self.in_overlap
+            FEWEST_BLOCKS,
+            by_chance + SIGNIFICANT * by_chance**0.5,
+            SHARE_IN_REGISTER * self.compared,
+            SMALLEST_COMMON_PART * self.in_overlap,
         )
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from silvapoint.scans.footprints import UNDERGROWTH, VOXEL, Footprint, centres_of
+from silvapoint.scans.registration import SIGNIFICANT
 from silvapoint.terrain.boxes import box_of, intersection, sides
 
 WIDEST_GAP = 0.5  # metres between files that were cut from one cloud
@@ -18,8 +19,13 @@ GROUND_TOLERANCE = 0.3  # metres of height
 LONG_CUT = 2.5  # metres
 SHORTEST_CUT = 1.0  # metres, for small tiles
 SHIFTS = (-1.0, -0.5, 0.5, 1.0)  # metres along the cut, to see how much continues by chance
-FEWEST_VOXELS = 100  # of vegetation on both sides, from which it can speak for or against a cut
-LEAST_AGREEMENT = 0.15  # Cohen's kappa
+REACH = 1.1 * VOXEL  # a voxel continues in the one opposite, or in one next to that
+FEWEST_VOXELS = 100  # of vegetation on both sides, from which it can speak against a cut
+# Cohen's kappa of continued voxels was 0.30 or more on 23 cuts through eight real plots. Between
+# the sides of different cuts it was under 0.13 in 97 of 100 cases.
+LEAST_KAPPA = 0.15
+LEVEL_SHARE = 1 / 3  # of the steps; in the others, shadows may hide the ground on one side
+SIDES_TRIED = 4  # of each outline
 SMALLEST_ANGLE = np.radians(0.2)
 
 
@@ -50,7 +56,7 @@ def cut_directions(first: Footprint, second: Footprint) -> list[float]:
     for outline in (first.outline, second.outline):
         edges = np.diff(outline, axis=0)
         lengths = np.linalg.norm(edges, axis=1)
-        for row in np.argsort(-lengths)[:2]:
+        for row in np.argsort(-lengths)[:SIDES_TRIED]:
             angle = float(np.arctan2(edges[row, 1], edges[row, 0]) % (np.pi / 2))
             differences = np.abs(angle - np.array([*angles, np.pi / 2]))
             if lengths[row] >= LONG_CUT and differences.min() > SMALLEST_ANGLE:
@@ -70,26 +76,35 @@ def seam_between(first: Footprint, second: Footprint, angle: float) -> Seam:
         for footprint, box in zip((first, second), boxes, strict=True)
     )
     if not len(near) or not len(far):
-        return Seam.NONE
-    steps = np.floor(np.r_[near[:, 0], far[:, 0]] / STEP).astype(int)
-    near_step, far_step = np.split(steps - steps.min(), [len(near)])
-    lowest = np.full((2, np.ptp(steps) + 1), np.nan)
+        return Seam.SHORT
+    origin = min(near[:, 0].min(), far[:, 0].min())
+    near_step, far_step = (((section[:, 0] - origin) / STEP).astype(int) for section in (near, far))
+    lowest = np.full((2, max(near_step.max(), far_step.max()) + 1), np.nan)
     np.fmin.at(lowest[0], near_step, near[:, 1])
     np.fmin.at(lowest[1], far_step, far[:, 1])
-    in_both = np.isfinite(lowest).all(axis=0).sum()
-    level = np.count_nonzero(np.abs(lowest[0] - lowest[1]) <= GROUND_TOLERANCE)
-    ground = np.fmin(*lowest)
-    near_vegetation = near[near[:, 1] > ground[near_step] + UNDERGROWTH]
-    far_vegetation = far[far[:, 1] > ground[far_step] + UNDERGROWTH]
-    if min(len(near_vegetation), len(far_vegetation)) >= FEWEST_VOXELS:
-        seam = Seam.VEGETATION
-        continues = _agreement(near_vegetation, far_vegetation) >= LEAST_AGREEMENT
-    else:
-        seam = Seam.GROUND
-        continues = level >= max(1, in_both / 2)
-    if not continues:
+    steps_in_both = np.isfinite(lowest).all(axis=0).sum()
+    level_steps = np.count_nonzero(np.abs(lowest[0] - lowest[1]) <= GROUND_TOLERANCE)
+
+    top_of_undergrowth = np.fmin(*lowest) + UNDERGROWTH
+    smaller, larger = sorted(
+        [
+            near[near[:, 1] > top_of_undergrowth[near_step]],
+            far[far[:, 1] > top_of_undergrowth[far_step]],
+        ],
+        key=len,
+    )
+    continued, by_chance = _continued(smaller, larger)
+    excess = continued.sum() - by_chance
+    kappa = excess / max(len(smaller) - by_chance, 1)
+    if kappa >= LEAST_KAPPA and excess >= SIGNIFICANT * np.sqrt(by_chance + 1):
+        steps = max(level_steps, len(np.unique(smaller[continued, 0] // STEP)))
+        return Seam.VEGETATION if is_long_cut(steps * STEP, first, second) else Seam.SHORT
+    if len(smaller) >= FEWEST_VOXELS and kappa < LEAST_KAPPA:
         return Seam.NONE
-    return seam if is_long_cut(level * STEP, first, second) else Seam.SHORT
+    if is_long_cut(level_steps * STEP, first, second):
+        return Seam.GROUND if level_steps >= LEVEL_SHARE * steps_in_both else Seam.SHORT
+    ground_breaks = level_steps == 0 and steps_in_both * STEP >= LONG_CUT
+    return Seam.NONE if ground_breaks else Seam.SHORT
 
 
 def is_long_cut(length: float, first: Footprint, second: Footprint) -> bool:
@@ -111,14 +126,11 @@ def _section(
     return np.column_stack([xy[rows, along], xyz[rows, 2]])
 
 
-def _agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """Cohen's kappa for how much of the smaller section (N, 2) continues in the other."""
-    smaller, larger = sorted((first, second), key=len)
-    tree = KDTree(larger)
-
-    def share_continued(shift: float) -> float:
-        distance, _ = tree.query(smaller + np.array([shift, 0]), distance_upper_bound=0.75 * VOXEL)
-        return float(np.isfinite(distance).mean())
-
-    chance = float(np.mean([share_continued(shift) for shift in SHIFTS]))
-    return (share_continued(0) - chance) / (1 - chance) if chance < 1 else 1.0
+def _continued(section: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, float]:
+    """Which voxels of a ``section`` (N, 2) continue in the ``other``, and how many by chance."""
+    tree = KDTree(other)
+    unshifted, *shifted = (
+        np.isfinite(tree.query(section + np.array([shift, 0]), distance_upper_bound=REACH)[0])
+        for shift in (0, *SHIFTS)
+    )
+    return unshifted, float(np.sum(shifted)) / len(SHIFTS)
