@@ -2,7 +2,7 @@
 """Set up and run Silvapoint from a checkout. The first use creates .venv.
 
 python run.py demo       segment a simulated plot, into the folder demo/
-python run.py test ...   run the tests; further arguments go to pytest
+python run.py test ...   run the quick tests; further arguments, such as --slow, go to pytest
 python run.py check      run ruff and mypy
 python run.py package    write the wheel and the two plugins to dist/
 python run.py setup      only create or update .venv

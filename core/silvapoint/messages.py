@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from silvapoint.errors import SilvapointWarning
+from silvapoint.errors import SilvapointError, SilvapointWarning
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,15 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         return warnings_among(self.messages)
+
+    def _of_one_scan[Value](self, name: str, value: Value | None) -> Value:
+        """``value``, which a result of several separate scans lacks."""
+        if value is None:
+            raise SilvapointError(
+                f"A result of several scans has no '{name}'. Read it from the files that were "
+                "written, or give one scan at a time."
+            )
+        return value
 
     def summary(self) -> str:
         raise NotImplementedError

@@ -13,18 +13,18 @@ TWIG_DIAMETER = 0.003  # metres, the middle of the 1-hour class
 
 @dataclass(frozen=True)
 class Conversions:
-    """The ``fuels`` tool declares the unit, the default and the source of each."""
+    """The ``fuels`` tool gives the unit of each, and the source of its default."""
 
-    leaf_mass: float
-    clumping: float
-    twig_mass: float
-    wood_density: float
-    stick_diameter: float
-    leaf_surface: float
-    litter_load: float
-    litter_depth: float
-    live_moisture: float
-    dead_moisture: float
+    leaf_mass: float = 0.15
+    clumping: float = 0.5
+    twig_mass: float = 0.4
+    wood_density: float = 513.0
+    stick_diameter: float = 0.014
+    leaf_surface: float = 4000.0
+    litter_load: float = 0.0
+    litter_depth: float = 0.06
+    live_moisture: float = 100.0
+    dead_moisture: float = 6.0
 
     def moisture(self, fuel: str) -> float:
         """Water over dry mass."""

@@ -20,10 +20,14 @@ def _number(value: float) -> str:
 
 
 def tables_shown(metrics: Metrics) -> list[TextTable]:
-    figures = [[title_of(n), _number(own)] for n, own in metrics.plot.items() if "load" not in n]
+    figures = [
+        [title_of(name), _number(value)]
+        for name, value in metrics.plot.items()
+        if "load" not in name
+    ]
     names, *columns = metrics.classes.values()
     rows = [
-        [name.replace("_", " ").capitalize(), *(_number(own[row]) for own in columns)]
+        [name.replace("_", " ").capitalize(), *(_number(column[row]) for column in columns)]
         for row, name in enumerate(names)
     ]
     headings = ["Fuel", "Mass (kg)", "Load (kg/m²)", "Filled in (kg)", "In QUIC-Fire (kg)"]
@@ -39,9 +43,9 @@ def side_view(
     zoom = (most / extent).min()
     canvas = blank_canvas(*extent * zoom)
     for kind in map(Fuel, _BACK_TO_FRONT):
-        own = flat[fuel == kind] * zoom
+        pixels = flat[fuel == kind] * zoom
         for nudge in ([0, 0], [1, 0], [0, 1])[: 3 if len(xyz) < 40_000 else 1]:
-            draw_pixels(canvas, own + nudge, FUEL_COLOURS[kind])
+            draw_pixels(canvas, pixels + nudge, FUEL_COLOURS[kind])
     return Image.fromarray(canvas)
 
 
@@ -63,7 +67,7 @@ def _views(scan: Thinned, fuel: np.ndarray, inside: np.ndarray) -> dict[str, Ima
 
 def _map(metric: str, values: np.ndarray) -> tuple[str, list[tuple[float, str]]]:
     ramp = colour_ramp(metric, values)
-    stops, colours = [own for own, _ in ramp], np.array([ImageColor.getrgb(c) for _, c in ramp])
+    stops, colours = [stop for stop, _ in ramp], np.array([ImageColor.getrgb(c) for _, c in ramp])
     pixels = np.stack([np.interp(values, stops, channel) for channel in colours.T], axis=-1)
     pixels[np.isnan(values)] = 215
     return embedded_image(Image.fromarray(pixels[::-1].astype(np.uint8))), ramp
@@ -82,12 +86,16 @@ def render_report(
     fuel: np.ndarray,
     inside: np.ndarray,
     metrics: Metrics,
-    used: TextTable,
+    used: TextTable | None,
     by_rays: bool,
 ) -> str:
     """``inside`` (M,) are the scan's cells within the plot, and ``used`` the conversions."""
     heights, *_ = metrics.profile.values()
-    mapped = {n: own for n, own in metrics.maps.items() if "load" not in n or "foliage" in n}
+    mapped = {
+        metric: values
+        for metric, values in metrics.maps.items()
+        if "load" not in metric or "foliage" in metric
+    }
     return render_page(
         "silvapoint.fuel",
         name=name,
@@ -97,13 +105,13 @@ def render_report(
         legend={
             kind.name.replace("_", " ").lower(): FUEL_COLOURS[kind] for kind in Fuel if kind > 0
         },
-        views={title: embedded_image(own) for title, own in _views(scan, fuel, inside).items()},
+        views={title: embedded_image(view) for title, view in _views(scan, fuel, inside).items()},
         top=heights[-1],
         base=metrics.plot["canopy_base_height_m"],
         charts={
-            title_of(n): _chart(heights, own)
-            for n, own in metrics.profile.items()
-            if own is not heights
+            title_of(metric): _chart(heights, values)
+            for metric, values in metrics.profile.items()
+            if values is not heights
         },
-        maps={title_of(metric): _map(metric, own) for metric, own in mapped.items()},
+        maps={title_of(metric): _map(metric, values) for metric, values in mapped.items()},
     )

@@ -5,7 +5,7 @@ A tool declares its ``outputs`` and hands its work to ``run``. That locks and ch
 (``provenance``, ``records``), and puts them in place together.
 """
 
-from silvapoint.jobs.job import Job, check, claim, finished_record, run, tidy
+from silvapoint.jobs.job import Job, check, claim, finished_record, run, shared_steps, tidy
 from silvapoint.jobs.outputs import Output, OutputFile, OutputFolder
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "claim",
     "finished_record",
     "run",
+    "shared_steps",
     "tidy",
 ]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -166,12 +167,12 @@ def check(outputs: Sequence[Output], inputs: Iterable[Path] = ()) -> None:
     ownership.require_replaceable(outputs, _all_inputs(inputs))
 
 
-def finished_record(outputs: Sequence[Output]) -> Record | None:
-    """The record of the first of ``outputs``, if the running call made them all, and they are
+def finished_record(outputs: Sequence[Output], call: provenance.Call) -> Record | None:
+    """The record of the first of ``outputs``, if ``call`` made them all, and they are
     exactly as it left them. Its messages are said again."""
     records = [read_record(output) for output in outputs]
-    clouds_and_folders = [record for record in records if record]
-    if not (records[0] and all(map(provenance.is_same_job, clouds_and_folders))):
+    same_job = (provenance.is_same_job(record, call) for record in records if record)
+    if not (records[0] and all(same_job)):
         return None
     if not all(map(ownership.is_intact, outputs, records, strict=True)):
         return None
@@ -191,14 +192,16 @@ def _fingerprint(source: Path | Cloud) -> str:
     return digest.hexdigest()
 
 
-def _key(outputs: Sequence[Output], inputs: Sequence[Path], extra: Any) -> str:
+def _key(
+    call: provenance.Call, outputs: Sequence[Output], inputs: Sequence[Path], extra: Any
+) -> str:
     """The same for two tries whose steps can stand in for each other."""
-    identity, described = provenance.identity(), provenance.current().described
+    identity = provenance.identity(call)
     # Tiles are too many to take checksums of, so their times stand in.
     times = [
         (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns)
         for path in inputs
-        if path.is_file() and "sha256" not in described.get(path, ())
+        if path.is_file() and path not in call.checksums
     ]
     paths = [output.path for output in outputs]
     return json.dumps([identity, times, paths, extra], default=_fingerprint)
@@ -230,7 +233,7 @@ def claim(outputs: Sequence[Output], inputs: Iterable[Path] = (), key: Any = Non
         stack.enter_context(provenance.amended(sealed=sealed, unused=[]))
         job = Job(workspaces, inputs, workspaces[outputs[0]].steps)
         try:
-            wanted = _key(outputs, inputs, key)
+            wanted = _key(provenance.current(), outputs, inputs, key)
             for workspace in workspaces.values():
                 workspace.prepare(wanted)
             yield job
@@ -243,6 +246,25 @@ def claim(outputs: Sequence[Output], inputs: Iterable[Path] = (), key: Any = Non
             ) from error
         for workspace in workspaces.values():
             workspace.discard_steps()
+
+
+@contextmanager
+def shared_steps(
+    folder: Path | None, call: provenance.Call, inputs: Sequence[Path]
+) -> Iterator[Job]:
+    """A job without outputs, for work on ``inputs`` that several jobs in ``folder`` rest on.
+
+    Its steps outlive a crash or a cancel, as those of any job do.
+    """
+    if folder is None:
+        with tempfile.TemporaryDirectory(prefix="silvapoint-") as steps:
+            yield Job({}, list(inputs), Path(steps))
+        return
+    name = hashlib.sha256(os.fsencode(inputs[0].resolve())).hexdigest()[:12]
+    with locked(workspace_path(OutputFile(folder / f"survey-{name}")), folder) as workspace:
+        workspace.prepare(_key(call, [], inputs, None))
+        yield Job({}, list(inputs), workspace.steps)
+        workspace.discard_steps()
 
 
 def _is_write_failure(error: OSError, workspaces: Iterable[Workspace]) -> bool:

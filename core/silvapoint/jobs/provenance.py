@@ -6,7 +6,7 @@ their folders, and no time, so that a shared file gives nothing away and a rerun
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,12 @@ class Call:
     overwrite: bool = False
     sealed: bool = False  # the files being written stand alone, and hold their own checksums
     unused: list[str] = field(default_factory=list)  # of ``files``: those that had no part
-    described: dict[Path, dict[str, Any]] = field(default_factory=dict)
+    checked: Collection[str] = ()  # of ``files``: those that get checksums, however many they are
+    checksums: dict[Path, str] = field(default_factory=dict)  # so that each file is read once
+
+    def for_files(self, **files: Sequence[Path]) -> Call:
+        """This call for some of its ``files`` alone, as for one scan of a folder."""
+        return replace(self, files={**self.files, **files}, checked=tuple(files))
 
 
 _call: ContextVar[Call | None] = ContextVar("call", default=None)
@@ -52,42 +57,38 @@ def amended(**changes: Any) -> AbstractContextManager[None]:
     return noting(replace(current(), **changes))
 
 
-def narrowed(**files: Sequence[Path]) -> AbstractContextManager[None]:
-    """The call for some of its ``files`` alone, as for one scan of a folder."""
-    return amended(files={**current().files, **files})
-
-
 def mark_unused(parameter: str) -> None:
     """Leave the file of ``parameter`` out of the record, as it had no part in the result."""
     current().unused.append(parameter)
 
 
-def _describe(path: Path, hashed: bool) -> dict[str, Any]:
+def _describe(call: Call, path: Path, with_checksum: bool) -> dict[str, Any]:
     if not path.is_file():
         return {"name": path.name}
     described = {"name": path.name, "bytes": path.stat().st_size}
-    if hashed and described["bytes"]:
-        with reading(path), path.open("rb") as stream:
-            described["sha256"] = hashlib.file_digest(stream, "sha256").hexdigest()
+    if with_checksum and described["bytes"]:
+        if path not in call.checksums:
+            with reading(path), path.open("rb") as stream:
+                call.checksums[path] = hashlib.file_digest(stream, "sha256").hexdigest()
+        described["sha256"] = call.checksums[path]
     return described
 
 
-def identity(unused: Sequence[str] = ()) -> dict[str, Any]:
-    """What decides the result of the running call, as JSON values.
+def identity(call: Call, unused: Sequence[str] = ()) -> dict[str, Any]:
+    """What decides the result of ``call``, as JSON values.
 
-    Files have their checksum, unless they are the many tiles of a survey.
+    Files have their checksum, unless they are the many tiles of an airborne survey.
     """
-    call = current()
     inputs: dict[str, list[Any]] = {}
     for name, paths in call.files.items():
-        if name in unused:
+        if name in unused or not paths:
             continue
-        for path in paths[:MOST_LISTED]:
-            if path not in call.described:
-                call.described[path] = _describe(path, len(paths) == 1 or name == "neighbours")
-            inputs.setdefault(name, []).append(call.described[path])
-        if len(paths) > MOST_LISTED:
-            inputs[name].append({"more_files": len(paths) - MOST_LISTED})
+        with_checksum = len(paths) == 1 or name in call.checked
+        described = [_describe(call, path, with_checksum) for path in paths]
+        inputs[name] = described[:MOST_LISTED]
+        if rest := described[MOST_LISTED:]:
+            digest = hashlib.sha256(json.dumps(rest).encode()).hexdigest()
+            inputs[name].append({"more_files": len(rest), "sha256": digest})
     made = {"silvapoint": VERSION, "tool": call.tool, "settings": call.settings, "inputs": inputs}
     return json.loads(json.dumps(made))
 
@@ -107,7 +108,7 @@ def record(result: Any = None, seal: bool = True) -> dict[str, Any]:
     call = current()
     # The seal comes before any text of the user's, which might look like one.
     made: dict[str, Any] = {"seal": blank_seal(call.tool)} if seal and call.sealed else {}
-    made |= identity(call.unused) | message_record()
+    made |= identity(call, call.unused) | message_record()
     if call.unused:
         made["unused"] = list(call.unused)
     if result is not None:
@@ -120,9 +121,9 @@ def as_text(result: Any = None, seal: bool = True) -> str:
     return json.dumps(record(result, seal))
 
 
-def is_same_job(earlier: Mapping[str, Any]) -> bool:
-    """Whether the record of an ``earlier`` output is that of the running call."""
-    wanted = identity(earlier.get("unused", ()))
+def is_same_job(earlier: Mapping[str, Any], call: Call) -> bool:
+    """Whether the record of an ``earlier`` output is that of ``call``."""
+    wanted = identity(call, earlier.get("unused", ()))
     return all(earlier.get(key) == value for key, value in wanted.items())
 
 

@@ -9,7 +9,9 @@ from silvapoint.errors import SilvapointError
 
 def require_space(folder: Path, size: float) -> None:
     """Raise unless ``size`` bytes can be written to ``folder``, which need not exist yet."""
-    existing = next(own for own in (folder.absolute(), *folder.absolute().parents) if own.exists())
+    existing = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:

@@ -1,140 +1,172 @@
-"""Label a cloud as its file has it: in its own units, and with its own classes."""
+"""Label a scan's voxels: first the noise, then the ground, then wood and leaves."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from silvapoint.errors import SilvapointError
-from silvapoint.io import Cloud
-from silvapoint.io.memory import GIB
-from silvapoint.io.source import Source
-from silvapoint.io.units import in_metres, metres_per_unit
-from silvapoint.jobs.resources import require_space
-from silvapoint.jobs.resuming import load_step
-from silvapoint.labels import GROUND_CLASS, UNLABELLED, Component
-from silvapoint.progress import Progress
-from silvapoint.scans import corrections
-from silvapoint.scans.spill import Portion, Spill
-from silvapoint.scans.streaming import DISK_PER_POINT
-from silvapoint.woodleaf.segmentation import Segmentation, Settings, segment_points, usable_rows
-from silvapoint.woodleaf.tiles import most_voxels
+from silvapoint import messages
+from silvapoint.io.disk_array import LongArray
+from silvapoint.labels import Component
+from silvapoint.progress import Progress, portion
+from silvapoint.scans import marks as flags
+from silvapoint.scans.options import LabelOptions
+from silvapoint.scans.prediction import PLANT, predict_wood
+from silvapoint.scans.screening import overview_codes, screen
+from silvapoint.scans.storage import PointStore
+from silvapoint.scans.voxels import ScanVoxels, pool_points
+from silvapoint.terrain import Surface, detect_ground, surface_through
+from silvapoint.woodleaf.prediction import Predictor
+from silvapoint_models.geometry.pyramid import NEIGHBOURS
 
-# Low and high noise, and the withheld flag as LAS and CloudCompare name it.
-UNUSABLE_CODES = {"classification": (7, 18), "withheld": (1,), "withheld_flag": (1,)}
-
-
-def codes_of(values: np.ndarray, field: str) -> np.ndarray:
-    """Labels (N,) as components. Those that mean unlabelled become unusable."""
-    unlabelled = np.isnan(values) | (values == UNLABELLED)
-    if len(foreign := values[~unlabelled & ~np.isin(values, list(Component))]):
-        raise SilvapointError(
-            f"The field '{field}' holds {foreign[0]:g}, but labels must be 0 leaf, 1 wood, "
-            "2 ground or -1. Set 'label_field' to another field, or to nothing to segment the scan."
-        )
-    return np.where(unlabelled, np.int8(Component.UNUSABLE), values).astype(np.int8)
-
-
-def with_found_ground(given: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """The ``given`` labels (N,), except where ground or an unusable point was ``found``."""
-    return np.where(found == Component.WOOD, given.astype(np.int8), found)
+# Labels that put more of a scan than this share so far under their "ground" mean something else.
+MOST_BURIED, BURIED_DEPTH = 0.25, 0.5
+_GIVEN_GROUND = flags.GIVEN[Component.GROUND]
 
 
 @dataclass(frozen=True)
-class Labeller:
-    settings: Settings
-    use_classes: bool
-    units: tuple[str, str]
+class VoxelLabels:
+    """``cover`` is ``PLANT``, ground or unusable. Without ``wood_prob`` all plants are wood."""
 
-    def marks(self, cloud: Cloud) -> tuple[np.ndarray | None, np.ndarray]:
-        """Which points (N,) the file calls ground, if that counts, and which noise."""
-        classes = cloud.get("classification")
-        known = classes == GROUND_CLASS if classes is not None and self.use_classes else None
-        excluded = np.zeros(len(cloud), bool)
-        for name, codes in UNUSABLE_CODES.items():
-            if (values := cloud.get(name)) is not None:
-                for code in codes:
-                    excluded |= values == code
-        return known, excluded
+    store: PointStore
+    voxels: ScanVoxels
+    cover: LongArray
+    wood_prob: LongArray | None
+    surface: Surface | None
+    ground_was_given: bool
 
-    def given(self, cloud: Cloud, field: str) -> np.ndarray:
-        """The components (N,) that ``field`` holds. Labels that know no ground get it added."""
-        component = codes_of(cloud.require(field), field)
-        xyz = in_metres(cloud.xyz, cloud.frame, *self.units)
-        known, excluded = self.marks(cloud)
-        excluded |= component == Component.UNUSABLE
-        if (component == Component.GROUND).any():
-            usable = usable_rows(xyz, excluded, self.settings)
-            return np.where(usable, component, np.int8(Component.UNUSABLE))
-        found = segment_points(xyz, Settings(None), known, excluded).component
-        return with_found_ground(component, found)
+    def per_point(self, group: int, values: np.ndarray) -> np.ndarray:
+        """``values`` (M,) of a group's voxels, for its points (N,)."""
+        return values.repeat(self.voxels.point_count.gather(self.voxels.rows_of(group)))
 
-    def label(
-        self, cloud: Cloud, progress: Progress, context: Portion | None = None
-    ) -> Segmentation:
-        """``context`` are points round the cloud, which are looked at but not labelled."""
-        result = self._predict(cloud, progress, context)
-        if (marked := corrections.corrections_of(cloud)) is not None:
-            corrections.note_corrections(corrections.apply_corrections(marked, result.component))
-        return result
+    def of_points(self, group: int, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The component and wood_prob (N,) of a group's points, which have ``marks`` (N,)."""
+        rows = self.voxels.rows_of(group)
+        cover = self.cover.gather(rows)
+        probability = (cover == PLANT).astype(np.float32)
+        if self.wood_prob is not None:
+            probability = self.wood_prob.gather(rows)
+        component = np.where(cover == PLANT, (probability > 0.5).astype(np.int8), cover)
+        component[np.isnan(probability)] = Component.UNUSABLE
+        component = self.per_point(group, component)
+        if marks.any():
+            self._apply_marks(component, marks)
+        return component, self.per_point(group, np.nan_to_num(probability))
 
-    def _predict(self, cloud: Cloud, progress: Progress, context: Portion | None) -> Segmentation:
-        xyz = in_metres(cloud.xyz, cloud.frame, *self.units)
-        known, excluded = self.marks(cloud)
-        if context is None or not len(xyz):
-            return segment_points(xyz, self.settings, known, excluded, progress)
-        known = np.append(np.zeros(len(xyz), bool) if known is None else known, context.mark > 0)
-        excluded = np.append(excluded, ~context.usable)
-        found = segment_points(
-            np.vstack([xyz, context.xyz]), self.settings, known, excluded, progress
+    def _apply_marks(self, component: np.ndarray, marks: np.ndarray) -> None:
+        usable = component != Component.UNUSABLE
+        # Labels that know no ground get the ground that was found.
+        takes_label = usable if self.ground_was_given else usable & (component != Component.GROUND)
+        for label, flag in flags.GIVEN.items():
+            applies = usable if label == Component.UNUSABLE else takes_label
+            component[applies & (marks & flag > 0)] = label
+        for label, flag in flags.CORRECTED.items():
+            component[usable & (marks & flag > 0)] = label
+
+    def heights(self, xyz: np.ndarray) -> np.ndarray | None:
+        """Metres (N,) above the ground of ``xyz`` (N, 3), from the scan's origin."""
+        return None if self.surface is None else self.surface.heights(xyz)
+
+
+def _usable_cover(voxels: ScanVoxels, noise: np.ndarray, cover: LongArray) -> None:
+    for rows in voxels.groups():
+        given = voxels.marks.gather(rows) & flags.ANY_GIVEN
+        unusable = given == flags.GIVEN[Component.UNUSABLE]
+        if len(noise):
+            unusable |= np.isin(overview_codes(voxels.code.gather(rows)), noise)
+        cover.scatter(rows, np.where(unusable, np.int8(Component.UNUSABLE), np.int8(PLANT)))
+
+
+def _take_given_ground(voxels: ScanVoxels, cover: LongArray) -> None:
+    for rows in voxels.groups():
+        values = cover.gather(rows)
+        is_ground = (values == PLANT) & (voxels.marks.gather(rows) & _GIVEN_GROUND > 0)
+        cover.scatter(rows, np.where(is_ground, np.int8(Component.GROUND), values))
+
+
+def _find_ground(voxels: ScanVoxels, cover: LongArray, has_class_2: bool) -> None:
+    def chunks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for rows in voxels.groups():
+            usable = cover.gather(rows) == PLANT
+            xyz = voxels.xyz.gather(rows)
+            classified = voxels.marks.gather(rows) & (flags.CLASS_2 | _GIVEN_GROUND) > 0
+            yield (xyz, classified) if usable.all() else (xyz[usable], classified[usable])
+
+    ground = detect_ground(chunks)
+    if has_class_2 and not (ground and ground.used_classes):
+        messages.warn("Class 2 does not form a ground surface here, and was ignored.")
+    if ground is None:
+        return
+    reflections = 0
+    for rows, chunk in zip(voxels.groups(), chunks(), strict=True):
+        is_ground, is_below = ground.classify(*chunk)
+        values = cover.gather(rows)
+        found = np.where(is_ground, np.int8(Component.GROUND), np.int8(PLANT))
+        found[is_below] = Component.UNUSABLE
+        values[values == PLANT] = found
+        cover.scatter(rows, values)
+        reflections += int(is_below.sum())
+    if reflections:
+        messages.note(f"{reflections:,} returns under the ground are reflections, and unusable.")
+
+
+def _surface(voxels: ScanVoxels, cover: LongArray) -> Surface | None:
+    """It rests on the labels alone, so a labelled copy of the scan gets the same heights."""
+    return surface_through(
+        lambda: (
+            voxels.xyz.gather(rows)[cover.gather(rows) == Component.GROUND]
+            for rows in voxels.groups()
         )
-        own = slice(len(xyz))
-        return Segmentation(found.component[own], found.wood_prob[own], found.height[own])
-
-    def portion_of(self, cloud: Cloud, field: str | None = None) -> Portion:
-        """``cloud`` for spilling. Upper bits of marks hold ``field``, or corrections."""
-        known, excluded = self.marks(cloud)
-        mark = np.zeros(len(cloud), np.uint8) if known is None else known.astype(np.uint8)
-        if field:
-            given = codes_of(cloud.require(field), field)
-            excluded, mark = excluded | (given < 0), mark | np.maximum(given, 0).astype("u1") << 1
-        elif (marked := corrections.corrections_of(cloud)) is not None:
-            mark |= (marked + 1).astype(np.uint8) << corrections.SPILL_SHIFT
-        return Portion(in_metres(cloud.xyz, cloud.frame, *self.units), mark, ~excluded)
-
-    def spill(
-        self,
-        source: Source,
-        work: Path,
-        files: ExitStack,
-        progress: Progress,
-        field: str | None = None,
-        context: Portion | None = None,
-    ) -> Spill:
-        if load_step(work, "sorted") is None:
-            require_space(work, source.count * DISK_PER_POINT + source.output_size(".laz"))
-
-        def portions() -> Iterator[Portion]:
-            for cloud, (first, _) in source.numbered_pieces():
-                progress(first / source.count, "Reading")
-                yield self.portion_of(cloud, field)
-            yield from filter(None, [context])
-
-        return Spill(work, files, self._anchor(source.sample), portions())
-
-    def _anchor(self, sample: Cloud) -> np.ndarray:
-        """The cloud's lowest corner, as a run in memory takes it, unless a stray sets that."""
-        scale = metres_per_unit(sample.xyz, sample.frame, *self.units)
-        some = sample.xyz[:: 1 + len(sample) // 10_000]
-        some = some[np.isfinite(some).all(axis=1)]
-        middle = np.median(some, axis=0) * scale if len(some) else np.zeros(3)
-        corner = sample.las.header.mins if sample.las is not None else np.nanmin(sample.xyz, axis=0)
-        return corner * scale if np.abs(corner * scale - middle).max() < 500 else middle
+    )
 
 
-def points_in_memory(memory: float) -> float:
-    """The largest cloud that is labelled in one go within ``memory`` GiB."""
-    tile = most_voxels(memory) * 800
-    return max(memory * GIB - tile - 0.4 * GIB, 0.1 * GIB) / 150
+def _is_floor(surface: Surface, voxels: ScanVoxels, cover: LongArray) -> bool:
+    buried = sampled = 0
+    for rows in voxels.groups():
+        xyz = voxels.xyz.gather(rows)[::100][cover.gather(rows)[::100] != Component.UNUSABLE]
+        buried += int(np.sum(surface.heights(xyz) < -BURIED_DEPTH))
+        sampled += len(xyz)
+    return buried <= MOST_BURIED * sampled
+
+
+def label_voxels(
+    store: PointStore,
+    options: LabelOptions,
+    predictor: Predictor | None,
+    all_given: bool,
+    units_are_stated: bool,
+    progress: Progress,
+) -> VoxelLabels:
+    """``all_given`` says that every point has come with a label."""
+    voxels = pool_points(store, portion(progress, 0, 0.05))
+    cover = store.array("cover", np.int8, len(voxels))
+    if len(voxels) < NEIGHBOURS:
+        messages.warn(
+            f"Too few points to label: {len(voxels)} at least 2 cm apart, of {NEIGHBOURS} needed."
+        )
+        cover.scatter([(0, len(voxels))], np.full(len(voxels), Component.UNUSABLE, np.int8))
+        return VoxelLabels(store, voxels, cover, None, None, False)
+    marks = np.bitwise_or.reduce(
+        [np.bitwise_or.reduce(voxels.marks.gather(rows)) for rows in voxels.groups()]
+    )
+    ground_was_given = all_given and bool(marks & _GIVEN_GROUND)
+    progress(0.05, "Checking the scan")
+    refuse_sparse = options.check_density and not ground_was_given
+    _usable_cover(voxels, screen(voxels, options, units_are_stated, refuse_sparse), cover)
+    progress(0.08, "Finding the ground")
+    if ground_was_given:
+        _take_given_ground(voxels, cover)
+    elif options.ground != "none":
+        _find_ground(voxels, cover, bool(marks & flags.CLASS_2))
+    surface = _surface(voxels, cover)
+    if ground_was_given and surface and not _is_floor(surface, voxels, cover):
+        messages.warn("The points labelled 2 do not form a ground surface, so it is not used.")
+        surface = None
+    wood_prob = None
+    if predictor:
+        predicting = portion(progress, 0.12, 1)
+        wood_prob = store.remembered(
+            "wood_prob",
+            lambda: predict_wood(store, voxels, cover, predictor, options.refine, predicting),
+        )
+    return VoxelLabels(store, voxels, cover, wood_prob, surface, ground_was_given)

@@ -1,119 +1,171 @@
-"""Sort the points of a cloud of any size and order by place, on disk.
+"""Keep the points of a scan of any size on disk, sorted by place: an external sort.
 
-Each batch of points is sorted by its square cell and appended. The points of some consecutive cells
-are then one run in each batch, so they can be fetched, and their results put back, in few reads.
+Each batch of points is sorted by its column and appended. The points of consecutive columns are
+then one run in each batch, so they can be fetched, and their results put back, in few reads.
+Columns are numbered along a Z-order curve, so that consecutive ones cover a compact area.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from silvapoint.io.disk_array import DiskArray
+from silvapoint import jobs
+from silvapoint.io.disk_array import DiskArray, LongArray
 from silvapoint.jobs.resuming import load_step, save_step
-from silvapoint_models.geometry.voxels import GRAIN, grains_of
+from silvapoint.progress import Progress
+from silvapoint.scans.chunks import PointChunk, find_extent
+from silvapoint.scans.storage import COLUMN_BITS, Arrays
+from silvapoint_models.geometry.voxels import grain_codes
 
-CELL_BITS = 9  # a cell is 2**9 grains wide: 1.28 m
-CELL = GRAIN * 2**CELL_BITS
-REACH = 2**20  # grains from the anchor, in each direction
 BATCH = 2_000_000  # points
-GROUP = 4_000_000  # points of consecutive cells that are handled at once
-POINT = np.dtype([("grain", "i4", 3), ("mark", "u1")])
-BYTES_PER_POINT = POINT.itemsize + 4
+DISK_PER_POINT = 75  # bytes at the peak, if every other point has a voxel of its own
+_X_AND_Y = 0o333333333333  # their bits in the Morton code of a cube
+_COLUMN_KEY_BITS = 36  # of such a code
+_ROW_BITS = 24  # enough for the rows of a batch
 
 
-@dataclass(frozen=True)
-class Portion:
-    """``xyz`` (N, 3) in metres, and a ``mark`` (N,) to keep with each point that is ``usable``."""
-
-    xyz: np.ndarray
-    mark: np.ndarray
-    usable: np.ndarray
+def _column_of(codes: np.ndarray) -> np.ndarray:
+    return codes >> 3 * COLUMN_BITS & _X_AND_Y
 
 
-def cell_of(grain: np.ndarray) -> np.ndarray:
-    return grain[:, 0] >> CELL_BITS << 12 | grain[:, 1] >> CELL_BITS
+class PointsOnDisk:
+    """A ``PointStore`` in the steps of a ``job``, with about ``group_size`` points to a group.
 
-
-def centres_of(cells: np.ndarray) -> np.ndarray:
-    """(C, 3) metres from the origin, at height 0."""
-    return np.column_stack([(cells >> 12) + 0.5, (cells & 4095) + 0.5, 0 * cells]) * CELL
-
-
-class Spill:
-    """The points in ``folder``. The ``portions`` are read only if they are not there yet."""
+    The ``chunks`` are read only if an earlier try of the job has not left their points there.
+    ``files`` closes all that is opened.
+    """
 
     def __init__(
-        self, folder: Path, files: ExitStack, anchor: np.ndarray, portions: Iterable[Portion]
+        self,
+        chunks: Iterable[PointChunk],
+        job: jobs.Job,
+        files: ExitStack,
+        group_size: int,
+        progress: Progress,
     ) -> None:
-        self.origin = anchor - REACH * GRAIN
-        self.points = files.enter_context(DiskArray(POINT, folder / "points"))
-        self._rows = files.enter_context(DiskArray(np.int32, folder / "rows"))
-        if (index := load_step(folder, "sorted")) is None:
-            index = self._fill(portions)
-            self.points.sync()
-            self._rows.sync()
-            save_step(folder, "sorted", **index)
-        self.sizes, self.strays = index["sizes"], int(index["strays"])  # points given, per batch
-        self._keys, self._starts = index["keys"], index["starts"]
-        self.cells, cell = np.unique(self._keys & 0xFFFFFF, return_inverse=True)
-        self.counts = np.bincount(cell, np.diff(self._starts), len(self.cells)).astype(np.int64)
+        self._job, self._files = job, files
+        self._codes, self._marks = self.array("codes", np.int64), self.array("marks", np.uint32)
+        self._rows = self.array("rows", np.int32)  # of each point within its batch
+        if (index := self.finished_step("batched")) is None:
+            index = self._fill(chunks, progress)
+            for array in (self._codes, self._marks, self._rows):
+                array.sync()
+            self.finish_step("batched", **index)
+        self.origin, self._batch_sizes = index["origin"], index["batch_sizes"]
+        self.all_placed = bool(index["all_placed"])
+        # One run for each column of each batch.
+        self._run_keys, self._run_starts = index["run_keys"], index["run_starts"]
+        columns, column = np.unique(self._run_keys % 2**_COLUMN_KEY_BITS, return_inverse=True)
+        counts = np.bincount(column, np.diff(self._run_starts), len(columns)).astype(np.int64)
+        firsts = np.flatnonzero(np.diff((counts.cumsum() - counts) // group_size, prepend=-1))
+        self._group_bounds = np.r_[0, columns[firsts[1:]], 2**_COLUMN_KEY_BITS]
+        self.group_count = len(self._group_bounds) - 1
+        self._order = self.array("order", np.int32)  # that sorts the points of each group
+        self._ordered: set[int] = set()
 
-    def _fill(self, portions: Iterable[Portion]) -> dict[str, np.ndarray]:
-        keys, starts, sizes, strays = [np.empty(0, np.int64)], [], list[int](), 0
-        for portion in portions:
-            for first in range(0, len(portion.xyz), BATCH):
-                batch = slice(first, first + BATCH)
-                grain, usable = grains_of(portion.xyz[batch], self.origin), portion.usable[batch]
-                near = usable.copy()
-                for along in grain.T:
-                    near &= (along >= 0) & (along < 2 * REACH)
-                strays += int(np.isfinite(grain[usable & ~near]).all(axis=1).sum())
-                rows = np.flatnonzero(near)
-                whole = grain.take(rows, axis=0).astype(np.int32)
-                # One sort of plain numbers is several times faster than a stable one of keys.
-                ranked = np.sort(cell_of(whole).astype(np.int64) << 32 | np.arange(len(rows)))
-                order, cell = ranked & 0xFFFFFFFF, ranked >> 32
-                records = np.empty(len(rows), POINT)
-                records["grain"], records["mark"] = (
-                    whole.take(order, axis=0),
-                    portion.mark[batch][rows[order]],
-                )
-                begins = np.flatnonzero(np.diff(cell, prepend=-1))
-                keys.append(len(sizes) << 24 | cell[begins])
-                starts.append(self.points.length + begins)
-                self.points.append(records)
-                self._rows.append(rows[order])
-                sizes.append(len(usable))
+    def _fill(self, chunks: Iterable[PointChunk], progress: Progress) -> Arrays:
+        """The lowest corner is known only after the last point, so all are put aside first."""
+        near = self._job.steps
+        with (
+            DiskArray((np.float64, 3), near=near) as xyz,
+            DiskArray(np.uint32, near=near) as marks,
+            DiskArray(bool, near=near) as usable,
+        ):
+            for chunk in chunks:
+                xyz.append(chunk.xyz)
+                marks.append(chunk.marks)
+                usable.append(chunk.usable)
+
+            def batches() -> Iterator[PointChunk]:
+                for start in range(0, xyz.length, BATCH):
+                    progress(1, "Sorting the points")
+                    rows = [(start, min(start + BATCH, xyz.length))]
+                    yield PointChunk(xyz.gather(rows), marks.gather(rows), usable.gather(rows))
+
+            extent = find_extent(batches)
+            keys, starts, sizes = [], [], []
+            for number, batch in enumerate(batches()):
+                first_row = self._codes.length
+                columns, begins = self._append_sorted(batch.within(extent.box), extent.origin)
+                keys.append(number << _COLUMN_KEY_BITS | columns)
+                starts.append(first_row + begins)
+                sizes.append(len(batch.xyz))
         return {
-            "keys": np.concatenate(keys),
-            "starts": np.concatenate([*starts, [self.points.length]]),
-            "sizes": np.array(sizes, np.int64),
-            "strays": np.array(strays),
+            "origin": extent.origin,
+            "all_placed": np.array(extent.all_placed),
+            "batch_sizes": np.array(sizes),
+            "run_keys": np.concatenate(keys),
+            "run_starts": np.concatenate([*starts, [self._codes.length]]),
         }
 
-    def _runs(self, batches: np.ndarray, first: int, last: int) -> np.ndarray:
-        ends = (batches << 24)[:, None] + np.array([first, last + 1])
-        return self._starts[np.searchsorted(self._keys, ends)]
+    def _append_sorted(self, batch: PointChunk, origin: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Returns the batch's columns, and where the points of each begin."""
+        codes, rows = grain_codes(batch.usable_xyz(), origin), np.flatnonzero(batch.usable)
+        # One sort of plain numbers is several times faster than an argsort.
+        ranked = np.sort(_column_of(codes) << _ROW_BITS | np.arange(len(codes)))
+        order, column = ranked % 2**_ROW_BITS, ranked >> _ROW_BITS
+        rows = rows[order]
+        self._codes.append(codes[order])
+        self._marks.append(batch.marks[rows])
+        self._rows.append(rows)
+        begins = np.flatnonzero(np.diff(column, prepend=-1))
+        return column[begins], begins
 
-    def groups(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Consecutive places in ``cells``, and the runs (R, 2) that hold their points."""
-        before = np.cumsum(self.counts) - self.counts
-        firsts = np.flatnonzero(np.diff(before // GROUP, prepend=-1)).tolist()
-        for first, stop in zip(firsts, [*firsts[1:], len(self.cells)], strict=False):
-            runs = self._runs(np.arange(len(self.sizes)), self.cells[first], self.cells[stop - 1])
-            yield slice(first, stop), runs
+    def _runs(self, batches: np.ndarray, column_range: np.ndarray) -> np.ndarray:
+        ends = (batches << _COLUMN_KEY_BITS)[:, None] + column_range
+        return self._run_starts[np.searchsorted(self._run_keys, ends)]
 
-    def in_order(self, shelf: DiskArray, otherwise: np.ndarray, count: int) -> Iterator[np.ndarray]:
-        """What a ``shelf`` that is laid out like the points holds for the first ``count`` given.
+    def _runs_of_group(self, number: int) -> np.ndarray:
+        runs = self._runs(np.arange(len(self._batch_sizes)), self._group_bounds[number:][:2])
+        return runs[runs[:, 1] > runs[:, 0]]
 
-        The values come batch by batch. Unusable points get the value ``otherwise``.
-        """
-        plain = f"V{shelf.dtype.itemsize}"  # as bytes, records move many times faster
-        for batch, size in enumerate(self.sizes[self.sizes.cumsum() <= count]):
-            values = np.full(size, otherwise, shelf.dtype)
-            runs = self._runs(np.array([batch]), 0, 0xFFFFFF)
-            values.view(plain)[self._rows.gather(runs)] = shelf.gather(runs).view(plain)
-            yield values
+    def group(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        runs = self._runs_of_group(number)
+        codes = self._codes.gather(runs)
+        if number in self._ordered:
+            order = self._order.gather(runs)
+        else:
+            order = np.argsort(codes)
+            self._order.scatter(runs, order)
+            self._ordered.add(number)
+        return codes[order], self._marks.gather(runs)[order]
+
+    def array(self, name: str, dtype: Any, length: int = 0) -> LongArray:
+        return self._files.enter_context(DiskArray(dtype, self._job.steps / name))
+
+    def finished_step(self, name: str) -> Arrays | None:
+        return load_step(self._job.steps, name)
+
+    def finish_step(self, name: str, **found: np.ndarray) -> None:
+        save_step(self._job.steps, name, **found)
+
+    def remembered(self, name: str, compute: Callable[[], LongArray]) -> LongArray:
+        return compute()  # whose steps are on the disk anyway
+
+    def in_file_order(
+        self, groups: Iterable[Arrays], otherwise: Mapping[str, np.generic]
+    ) -> dict[str, LongArray]:
+        with ExitStack() as scratch:
+            by_place = {
+                name: scratch.enter_context(DiskArray(value.dtype, near=self._job.steps))
+                for name, value in otherwise.items()
+            }
+            for number, group in enumerate(groups):
+                runs = self._runs_of_group(number)
+                order = self._order.gather(runs)
+                for name, array in by_place.items():
+                    unsorted = np.empty(len(order), array.dtype)
+                    unsorted[order] = group[name]
+                    array.scatter(runs, unsorted)
+            return {name: self._by_batch(by_place[name], otherwise[name]) for name in by_place}
+
+    def _by_batch(self, by_place: DiskArray, otherwise: np.generic) -> DiskArray:
+        in_order = self._files.enter_context(DiskArray(by_place.dtype, near=self._job.spare_disk))
+        for batch, size in enumerate(self._batch_sizes):
+            runs = self._runs(np.array([batch]), self._group_bounds[[0, -1]])
+            values = np.full(size, otherwise)
+            values[self._rows.gather(runs)] = by_place.gather(runs)
+            in_order.append(values)
+        return in_order

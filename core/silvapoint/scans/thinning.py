@@ -9,12 +9,10 @@ from scipy.spatial import KDTree
 
 from silvapoint.errors import SilvapointError
 from silvapoint.labels import Component
-from silvapoint.terrain import classified_ground
 from silvapoint.terrain.columns import columns_of
 from silvapoint_models.geometry.voxels import FINEST_VOXEL, WIDEST, bounds, voxelise
 
-SIDES = {Component.WOOD: 0.01, Component.LEAF: 0.04, Component.GROUND: 0.04}  # metres
-WIDEST_PLOT = 2000.0  # metres
+SIDES = {Component.WOOD: 0.01, Component.LEAF: 0.04, Component.GROUND: 0.04}  # of cells, metres
 FEWEST_IN_COLUMN = 20
 
 
@@ -58,26 +56,3 @@ def without_strays(xyz: np.ndarray) -> np.ndarray:
     column = columns_of(xyz, 4.0).column
     crowded = np.bincount(column) >= min(FEWEST_IN_COLUMN, int(np.bincount(column).max()))
     return crowded[column]
-
-
-def thin(xyz: np.ndarray, component: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Centroids (M, 3) and components (M,) of the cells, and each point's cell (N,) or -1."""
-    cell, centroids = np.full(len(xyz), -1, np.int32), list[np.ndarray]()
-    for kind, side in SIDES.items():
-        rows = np.flatnonzero(component == kind)
-        if len(rows) and np.ptp(bounds(xyz[rows]), axis=0).max() > WIDEST_PLOT:
-            near = np.abs(xyz[rows] - np.median(xyz[rows], axis=0)).max(axis=1) < WIDEST_PLOT / 2
-            rows = rows[near] if near.mean() > 0.99 else rows  # strays, and not a wide scan
-        own, index = cells(xyz.take(rows, axis=0), side)
-        cell[rows] = index + sum(map(len, centroids))
-        centroids.append(own)
-    kinds = np.repeat(np.array(list(SIDES), np.int8), [len(own) for own in centroids])
-    return np.concatenate(centroids), kinds, cell
-
-
-def with_heights(centroids: np.ndarray, component: np.ndarray) -> Thinned:
-    """The cells that ``thin`` gives, moved in place to an origin and set over their ground."""
-    origin, xyz = bounds(centroids)[0], centroids
-    xyz -= origin
-    ground = classified_ground(xyz, component == Component.GROUND)
-    return Thinned(origin, xyz, component, ground.height if ground else None)

@@ -1,15 +1,12 @@
 """What several tools accept: point clouds, models, reports and common options."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated
 
+from silvapoint.io import WRITABLE
 from silvapoint.io.inputs import PathLike
 from silvapoint.io.units import METRES_PER
 from silvapoint.tools.declaration import Codes, Parameter
-
-if TYPE_CHECKING:
-    from silvapoint.woodleaf.prediction import Predictor
 
 Device = Annotated[
     str,
@@ -64,16 +61,18 @@ Adjacent = Annotated[
     Parameter(
         "switch",
         "Adjacent files",
-        "LAS and LAZ files whose boxes meet are tiles of one survey, and see into each other.",
+        "Label and measure tiles and scan positions as one survey, so that each tree counts "
+        "once. Off: every file is taken alone.",
         advanced=True,
     ),
 ]
 Memory = Annotated[
-    float,
+    float | None,
     Parameter(
         "number",
         "Memory",
-        "Larger LAS and LAZ files are streamed through the disk to stay within this.",
+        "Stay within this, or refuse. By default the work is planned for 3 GiB, and a step that "
+        "cannot be divided takes what is free.",
         "GiB",
         (1, 1000),
         advanced=True,
@@ -99,16 +98,61 @@ Overwrite = Annotated[
 ]
 
 
-@contextmanager
-def predicting(
-    model: PathLike, device: str, memory: float, scheduler: str | None
-) -> Iterator[Predictor]:
-    from silvapoint.jobs.cluster import workers_at
-    from silvapoint.jobs.device import choose_device
-    from silvapoint.woodleaf.model_file import load_model
-    from silvapoint.woodleaf.prediction import Predictor
-    from silvapoint.woodleaf.tiles import most_voxels
+OnePlot = Annotated[
+    bool,
+    Parameter(
+        "switch", "One plot", "All inputs are parts of one plot, such as its scan positions."
+    ),
+]
+CheckOrientation = Annotated[
+    bool,
+    Parameter(
+        "switch",
+        "Check orientation",
+        "Refuse a scan that lies on its side or upside down.",
+        advanced=True,
+    ),
+]
+FilterNoise = Annotated[
+    bool,
+    Parameter(
+        "switch",
+        "Filter noise",
+        "Isolated returns in the air, as from rain or dust, are unusable.",
+        advanced=True,
+    ),
+]
+ResultFolder = Annotated[
+    PathLike | None,
+    Parameter(
+        "output",
+        "Output folder",
+        "This tool's earlier results in it are replaced, unless edited. Several scans each get a "
+        "folder inside it.",
+        suffix="/",
+        command_required=True,
+    ),
+]
+LabelField = Annotated[
+    str,
+    Parameter(
+        "text",
+        "Label field",
+        "Labels to use: 0 leaf, 1 wood, 2 ground. A scan without 'component' is segmented.",
+        advanced=True,
+    ),
+]
+PointFormat = Annotated[
+    str,
+    Parameter(
+        "choice",
+        "Point format",
+        "Format of the labelled cloud.",
+        choices=tuple(suffix[1:] for suffix in WRITABLE),
+        advanced=True,
+    ),
+]
 
-    loaded, device = load_model(str(model)), device if scheduler else choose_device(device)
-    with workers_at(scheduler) as workers:
-        yield Predictor(loaded, device, tile_voxels=most_voxels(memory), workers=workers)
+
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)

@@ -23,7 +23,9 @@ _TREEQSM_HEADINGS = (
 
 
 def _tab_separated(table: Columns) -> bytes:
-    row = "\t".join("%.5f" if own.dtype.kind == "f" else "%d" for own in table.values()) + "\n"
+    row = (
+        "\t".join("%.5f" if column.dtype.kind == "f" else "%d" for column in table.values()) + "\n"
+    )
     cells = np.column_stack(list(table.values()))
     return (row * len(cells) % tuple(cells.ravel().tolist())).encode()
 
@@ -33,7 +35,7 @@ def _write_maps(
 ) -> None:
     origin = inventory.scan.origin
     outlines = [shapely.buffer(tree.outline, 0.01, quad_segs=1) for tree in inventory.trees]
-    crowns = shapely.transform(outlines, lambda xy: (xy + origin[:2]) / scale[:2])
+    crowns = shapely.transform(np.array(outlines, object), lambda xy: (xy + origin[:2]) / scale[:2])
     layers = {"trees": shapely.points(trees["x"], trees["y"]), "crowns": crowns}
     for name, geometry in layers.items():
         style = render_page("silvapoint.trees", f"{name}.qml")

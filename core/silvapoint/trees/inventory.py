@@ -1,14 +1,16 @@
 """Model and measure every tree of a scan."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 
 from silvapoint.errors import SilvapointError
 from silvapoint.labels import Component
-from silvapoint.progress import Progress, silent
+from silvapoint.progress import Progress, portion, silent
 from silvapoint.scans.thinning import Thinned, cells
+from silvapoint.terrain.boxes import beyond
 from silvapoint.trees.dimensions import (
     Dimensions,
     measure_tree,
@@ -17,10 +19,11 @@ from silvapoint.trees.dimensions import (
     stem_profile,
 )
 from silvapoint.trees.isolation import Isolated, as_given, isolate, wood_of
+from silvapoint.trees.options import TreeOptions
 from silvapoint.trees.qsm.cylinders import Cylinders, cylinders_of
 from silvapoint.trees.qsm.skeleton import trace_skeleton
 from silvapoint.trees.stems.detection import BREAST_HEIGHT
-from silvapoint.trees.surroundings import Surroundings
+from silvapoint.trees.windows import Window
 from silvapoint_models.geometry.grouping import rows_by_key
 from silvapoint_models.parallel import each
 
@@ -30,10 +33,11 @@ MOST_ON_EDGE = 0.01  # share of a whole crown that may lie there
 
 @dataclass(frozen=True)
 class Tree:
-    """One tree, in the scan's own metres. Without a ``model`` it has a ``reason``."""
+    """One tree, in metres from the scan's origin. Without a ``model`` it has a ``reason``."""
 
     tree_id: int
     rows: np.ndarray  # of the scan
+    foot: np.ndarray  # (3,) which decides the tile that it belongs to
     position: np.ndarray  # (3,) the stem at breast height, at the elevation of its foot
     outline: shapely.Geometry
     cut: bool  # by the edge of the plot
@@ -59,6 +63,29 @@ class Inventory:
             tree_id[tree.rows] = tree.tree_id
         return tree_id
 
+    def of_tile(
+        self, core: np.ndarray, covers: Callable[[np.ndarray], bool], renumber: bool
+    ) -> tuple[Inventory, np.ndarray]:
+        """The trees that stand in one tile, and the rows of this scan that theirs consists of.
+
+        ``core`` is the tile's box on the map, and ``covers`` tells the places that belong to it.
+        """
+        trees = [tree for tree in self.trees if covers(tree.foot + self.scan.origin)]
+        in_core = beyond(self.scan.xyz, core - np.tile(self.scan.origin[:2], 2)) <= 0
+        outline = plot_outline(self.scan[np.flatnonzero(in_core)]) if in_core.any() else None
+        for tree in trees:
+            in_core[tree.rows] = True
+        rows = np.flatnonzero(in_core)
+        trees = [
+            replace(
+                tree,
+                tree_id=number if renumber else tree.tree_id,
+                rows=np.searchsorted(rows, tree.rows),
+            )
+            for number, tree in enumerate(trees, 1)
+        ]
+        return Inventory(self.scan[rows], trees, outline), rows
+
 
 def _is_cut(xyz: np.ndarray, plot: shapely.Geometry | None) -> bool:
     """Whether the plot's outline runs through a tree. A whole crown at most touches it."""
@@ -82,52 +109,74 @@ def _modelled(
     if not tree.stem or tree.paths is None or tree.nodes is None:
         where = "; its stem may stand outside the plot" if cut else ""
         reason = f"No stem was found among its {len(wood):,} wood points{where}."
-        return Tree(tree_id, tree.rows, position, outline, cut, reason=reason)
+        return Tree(tree_id, tree.rows, _foot(scan, tree), position, outline, cut, reason=reason)
     model = cylinders_of(trace_skeleton(tree.stem, wood, tree.paths, tree.nodes), twig_radius)
     if not model.cover.any():
         reason = f"Its {len(wood):,} wood points are too sparse or blurred to measure any diameter."
-        return Tree(tree_id, tree.rows, position, outline, cut, reason=reason)
+        return Tree(tree_id, tree.rows, _foot(scan, tree), position, outline, cut, reason=reason)
     foliage = xyz[scan.component[tree.rows] == Component.LEAF]
     dimensions = measure_tree(
         model, float(xyz[:, 2].max()), foliage, outline.area, plot is not None
     )
     breast = stem_profile(model, np.array([BREAST_HEIGHT]))[0, :2]
     position = np.append(np.where(np.isnan(breast), model.start[0, :2], breast), model.start[0, 2])
-    return Tree(tree_id, tree.rows, position, outline, cut, model, dimensions)
+    return Tree(tree_id, tree.rows, _foot(scan, tree), position, outline, cut, model, dimensions)
+
+
+def _model_all(
+    scan: Thinned,
+    isolated: dict[int, Isolated],
+    plot: shapely.Geometry | None,
+    twig_radius: float,
+    progress: Progress,
+) -> list[Tree]:
+    trees: list[Tree] = []
+    for tree in each(lambda n: _modelled(scan, n, isolated[n], plot, twig_radius), isolated):
+        progress(len(trees) / len(isolated), "Modelling the trees")
+        trees.append(tree)
+    return trees
 
 
 def take_inventory(
     scan: Thinned,
-    least_dbh: float,
-    twig_radius: float,
+    options: TreeOptions,
     given: np.ndarray | None = None,
-    surroundings: Surroundings | None = None,
     progress: Progress = silent,
 ) -> Inventory:
-    """The trees of ``scan``, or those that ``given`` (M,) numbers from 1. There may be none.
-
-    With ``surroundings``, they are the trees that stand on the scan, wherever their crowns reach.
-    """
+    """The trees of ``scan``, or those that ``given`` (M,) numbers from 1. There may be none."""
     progress(0, "Finding the trees")
-    own = len(scan)
-    if surroundings:
-        scan = surroundings.added_to(scan)
     if given is None:
-        standing = isolate(scan, least_dbh)
-        if surroundings:
-            standing = [t for t in standing if surroundings.is_own(_foot(scan, t) + scan.origin)]
-        found = dict(enumerate(standing, 1))
+        isolated = dict(enumerate(isolate(scan, options.least_dbh), 1))
     else:
         plants = rows_by_key(np.where(scan.component == Component.GROUND, 0, given))
-        found = {number: as_given(scan, rows) for number, rows in plants.items() if number > 0}
-    plot = None
-    if surroundings or sum(tree.stem is not None for tree in found.values()) > 1:
-        plot = plot_outline(scan)
-    trees = list[Tree]()
-    for tree in each(lambda n: _modelled(scan, n, found[n], plot, twig_radius), found):
-        progress(0.5 + 0.5 * len(trees) / len(found), "Modelling the trees")
-        trees.append(tree)
-    return Inventory(scan, trees, plot_outline(scan[np.arange(own)]) if surroundings else plot)
+        isolated = {number: as_given(scan, rows) for number, rows in plants.items() if number > 0}
+    is_plot = sum(tree.stem is not None for tree in isolated.values()) > 1
+    plot = plot_outline(scan) if is_plot else None
+    trees = _model_all(scan, isolated, plot, options.twig_radius, portion(progress, 0.5, 1))
+    return Inventory(scan, trees, plot)
+
+
+def take_inventory_by_windows(
+    scan: Thinned, windows: Sequence[Window], options: TreeOptions, progress: Progress
+) -> Inventory:
+    """As ``take_inventory``, in less memory: each window gives the trees that stand in its core."""
+    plot, found = plot_outline(scan), []
+    for number, window in enumerate(windows):
+        within = portion(progress, number / len(windows), (number + 1) / len(windows))
+        within(0, "Finding the trees")
+        rows = window.rows_of(scan)
+        part = scan[rows]
+        standing = [
+            tree for tree in isolate(part, options.least_dbh) if window.covers(_foot(part, tree))
+        ]
+        modelling = portion(within, 0.5, 1)
+        trees = _model_all(part, dict(enumerate(standing)), plot, options.twig_radius, modelling)
+        for isolated, tree in zip(standing, trees, strict=True):
+            diameter = isolated.stem.diameter if isolated.stem else 0
+            found.append((diameter, replace(tree, rows=rows[tree.rows])))
+    found.sort(key=lambda pair: -pair[0])
+    trees = [replace(tree, tree_id=number) for number, (_, tree) in enumerate(found, 1)]
+    return Inventory(scan, trees, plot)
 
 
 def require_trees(inventory: Inventory, least_dbh: float) -> None:

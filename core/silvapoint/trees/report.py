@@ -35,7 +35,7 @@ def _cell(value: float, decimals: int) -> str:
 def trees_shown(trees: Columns) -> TextTable:
     rows = [
         [
-            f"{tree_id}{'*' * trees['cut_by_edge'][row]}",
+            f"{tree_id}*" if trees["cut_by_edge"][row] else str(tree_id),
             *(
                 _cell(trees[name][row] * times, places)
                 for name, (_, times, places) in _SHOWN.items()
@@ -50,7 +50,10 @@ def plot_shown(plot: dict[str, float]) -> TextTable:
     rows = [
         [
             label,
-            *(_cell(plot.get(key, np.nan), 2 * ("_m" in name)) for key in (name, f"{name}_per_ha")),
+            *(
+                _cell(plot.get(key, np.nan), 2 if "_m" in name else 0)
+                for key in (name, f"{name}_per_ha")
+            ),
         ]
         for name, label in _TOTALS.items()
         if name in plot
@@ -63,11 +66,11 @@ def errors_shown(trees: Columns) -> list[TextTable]:
     rows = [
         [
             name,
-            str(own.trees),
-            *(f"{e:.4f}" for e in (own.mae, own.rmse, own.bias)),
-            f"{own.relative_mae:.1%}",
+            str(errors.trees),
+            *(f"{error:.4f}" for error in (errors.mae, errors.rmse, errors.bias)),
+            f"{errors.relative_mae:.1%}",
         ]
-        for name, own in errors_of(trees).items()
+        for name, errors in errors_of(trees).items()
     ]
     headings = ["Quantity", "Trees", "MAE", "RMSE", "Bias", "MAE over mean"]
     return [TextTable("Against the measured trees", headings, rows)] if rows else []

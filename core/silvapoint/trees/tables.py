@@ -9,6 +9,8 @@ from silvapoint.trees.inventory import Inventory
 from silvapoint.trees.qsm.cylinders import Cylinders
 
 Columns = dict[str, np.ndarray]
+USUAL_DIAMETER_LIMITS = (0.07, 0.1)  # metres: merchantable wood, by two conventions
+MEAN_ABSOLUTE_PER_SD = 0.8  # of a normal distribution
 
 
 def limit_column(diameter: float) -> str:
@@ -20,22 +22,24 @@ def tree_table(
 ) -> Columns:
     """One row per tree. Positions are in the cloud's units, of ``scale`` (3,) metres."""
     trees = inventory.trees
-    position = (np.array([tree.position for tree in trees]) + inventory.scan.origin) / scale
+    position = (
+        np.reshape([tree.position for tree in trees], (-1, 3)) + inventory.scan.origin
+    ) / scale
     table = {
-        "tree_id": np.array([tree.tree_id for tree in trees]),
-        "status": np.array(["ok" if tree.model else "failed" for tree in trees]),
+        "tree_id": np.array([tree.tree_id for tree in trees], int),
+        "status": np.array(["ok" if tree.model else "failed" for tree in trees], str),
         **dict(zip("xyz", position.T, strict=True)),
     }
     for field in fields(Dimensions):
         table[field.name] = np.array(
             [getattr(tree.dimensions, field.name, np.nan) for tree in trees]
         )
-    for limit in sorted({0.07, 0.1, diameter_limit}):
+    for limit in sorted({*USUAL_DIAMETER_LIMITS, diameter_limit}):
         volumes = [volume_over(tree.model, limit) if tree.model else np.nan for tree in trees]
         table[limit_column(limit)] = np.array(volumes)
     table["biomass_kg"] = table["volume_m3"] * (wood_density or np.nan)
-    table["cut_by_edge"] = np.array([int(tree.cut) for tree in trees])
-    table["reason"] = np.array([tree.reason for tree in trees])
+    table["cut_by_edge"] = np.array([tree.cut for tree in trees], int)
+    table["reason"] = np.array([tree.reason for tree in trees], str)
     return table
 
 
@@ -57,11 +61,12 @@ def plot_figures(inventory: Inventory, trees: Columns, area: float | None) -> di
 
 def taper_table(inventory: Inventory) -> Columns:
     curves = {tree.tree_id: taper(tree.model) for tree in inventory.trees if tree.model}
-    heights, diameters = zip(*curves.values(), strict=True)
+    heights = [height for height, _ in curves.values()]
+    diameters = [diameter for _, diameter in curves.values()]
     return {
-        "tree_id": np.repeat(list(curves), list(map(len, heights))),
-        "height_m": np.concatenate(heights),
-        "diameter_m": np.concatenate(diameters),
+        "tree_id": np.repeat(np.array(list(curves), int), np.array(list(map(len, heights)), int)),
+        "height_m": np.concatenate([[], *heights]),
+        "diameter_m": np.concatenate([[], *diameters]),
     }
 
 
@@ -70,14 +75,17 @@ def cylinder_table(model: Cylinders, origin: np.ndarray) -> Columns:
     return {
         "radius": model.radius,
         "length": model.length,
-        **{f"start.{a}": own for a, own in zip("xyz", (model.start + origin).T, strict=True)},
-        **{f"axis.{a}": own for a, own in zip("xyz", model.axis.T, strict=True)},
+        **{
+            f"start.{axis}": values
+            for axis, values in zip("xyz", (model.start + origin).T, strict=True)
+        },
+        **{f"axis.{axis}": values for axis, values in zip("xyz", model.axis.T, strict=True)},
         "parent": model.parent + 1,
         "extension": model.extension + 1,
         "branch": model.branch + 1,
         "BranchOrder": model.order,
         "PositionInBranch": model.position + 1,
-        "mad": 0.8 * model.scatter,  # the mean of a normal distribution's magnitude
+        "mad": MEAN_ABSOLUTE_PER_SD * model.scatter,
         "SurfCov": model.cover,
         "added": (model.seen == 0).astype(int),
         "UnmodRadius": model.fitted_radius,
@@ -86,4 +94,6 @@ def cylinder_table(model: Cylinders, origin: np.ndarray) -> Columns:
 
 def cylinder_tables(inventory: Inventory) -> dict[int, Columns]:
     origin = inventory.scan.origin
-    return {own.tree_id: cylinder_table(own.model, origin) for own in inventory.trees if own.model}
+    return {
+        tree.tree_id: cylinder_table(tree.model, origin) for tree in inventory.trees if tree.model
+    }

@@ -19,6 +19,8 @@ from silvapoint_models.geometry.voxels import Voxels, voxelise
 from silvapoint_models.unet.numpy_operators import NumpyOperators
 from silvapoint_models.unet.voxel_unet import VoxelUNet
 
+GOLDEN_ANGLE = 2.39996  # radians
+
 
 def _layout(model: WoodLeafModel) -> Layout:
     assert isinstance(model.layout, Layout)
@@ -46,7 +48,7 @@ def logits_with_torch(model: WoodLeafModel, pyramid: list[Level], device: str) -
 
 @dataclass(frozen=True)
 class Predictor:
-    """``votes`` and ``block_points`` are the network's own where they are None."""
+    """``votes`` and ``block_points`` are the network's defaults where they are None."""
 
     model: WoodLeafModel
     device: str = "cpu"
@@ -71,16 +73,16 @@ def _voxel_logits(voxels: Voxels, predictor: Predictor, progress: Progress) -> n
     jobs = ((predictor.model, predictor.device, voxels[tile.rows]) for tile in tiles)
     progress(0, "Separating wood and leaves")
     found = predictor.workers.map(tile_logits, jobs, lambda why: progress(done / len(voxels), why))
-    for tile, own in zip(tiles, found, strict=True):
-        logits[tile.rows[tile.core]] = own[tile.core]
+    for tile, predicted in zip(tiles, found, strict=True):
+        logits[tile.rows[tile.core]] = predicted[tile.core]
         done += int(tile.core.sum())
         progress(done / len(voxels), "Separating wood and leaves")
     return logits
 
 
-def _turned(xyz: np.ndarray, vote: int) -> np.ndarray:
-    """Turned about the vertical by the golden angle per vote, so that no two cut it alike."""
-    cos, sin = np.cos(2.39996 * vote), np.sin(2.39996 * vote)
+def _rotated(xyz: np.ndarray, vote: int) -> np.ndarray:
+    """Rotated about the vertical by the golden angle per vote, so that no two cut it alike."""
+    cos, sin = np.cos(GOLDEN_ANGLE * vote), np.sin(GOLDEN_ANGLE * vote)
     return xyz @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]], np.float32)
 
 
@@ -90,8 +92,8 @@ def _voter(
     """What gives a vote's log-odds (M,) and their weights."""
 
     def by_voxels(vote: int, progress: Progress) -> tuple[np.ndarray, float]:
-        turned, voxel = voxelise(_turned(voxels.xyz, vote)) if vote else (voxels, slice(None))
-        return _voxel_logits(turned, predictor, progress)[voxel], 1
+        rotated, voxel = voxelise(_rotated(voxels.xyz, vote)) if vote else (voxels, slice(None))
+        return _voxel_logits(rotated, predictor, progress)[voxel], 1
 
     if not isinstance(predictor.model.layout, str):
         return by_voxels
@@ -103,32 +105,32 @@ def _voter(
     most = predictor.block_points or architecture.points * (1 + architecture.octants)
     if architecture.octants:
         return lambda vote, progress: (
-            octant_logits(network, architecture, _turned(xyz, vote), most, progress),
+            octant_logits(network, architecture, _rotated(xyz, vote), most, progress),
             1,
         )
     return partial(column_logits, network, xyz, eigenfeatures(xyz, np.arange(len(xyz))), most)
 
 
-def _chance(logits: np.ndarray) -> np.ndarray:
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
 def wood_probability(
     voxels: Voxels, predictor: Predictor, progress: Progress = silent
 ) -> np.ndarray:
-    """The chance (M,), float32, that each voxel is wood. Central and confident votes count more."""
+    """The probability (M,), float32, of wood. Central and confident votes count more."""
     published = PUBLISHED.get(predictor.model.architecture)
     votes, cast = (
         predictor.votes or (published.votes if published else 1),
         _voter(voxels, predictor),
     )
     if votes == 1:
-        return _chance(cast(0, progress)[0])
+        return _sigmoid(cast(0, progress)[0])
     total, weights = np.zeros((2, len(voxels)), np.float32)
     for vote in range(votes):
         logits, weight = cast(vote, portion(progress, vote / votes, (vote + 1) / votes))
-        chance = _chance(logits)
-        weight = weight * (0.5 + np.abs(chance - 0.5))
-        total += weight * chance
+        probability = _sigmoid(logits)
+        weight = weight * (0.5 + np.abs(probability - 0.5))
+        total += weight * probability
         weights += weight
     return total / weights

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from silvapoint.errors import SilvapointError
+from silvapoint_models.parallel import core_count
 
 STEPS = ("outliers", "smooth", "support", "components")
 UNCERTAIN = (0.2, 0.65)
@@ -31,20 +32,24 @@ def _around(
     """For each of ``rows``, the mean of its neighbours' ``values``, or else of their distances."""
     means = np.empty(len(rows), np.float32)
     for start in range(0, len(rows), _ROWS):
-        own = slice(start, start + _ROWS)
-        gaps, near = tree.query(tree.data[rows[own]], range(1, min(count, tree.n) + 1), workers=-1)
-        means[own] = (gaps if values is None else values[near]).mean(axis=1)
+        chunk = slice(start, start + _ROWS)
+        gaps, near = tree.query(
+            tree.data[rows[chunk]], range(1, min(count, tree.n) + 1), workers=core_count()
+        )
+        means[chunk] = (gaps if values is None else values[near]).mean(axis=1)
     return means
 
 
 def outliers(xyz: np.ndarray) -> np.ndarray:
-    """Which points (N,) are over three standard deviations lonelier than the mean."""
+    """Which points (N,) are unusually far from their neighbours, by three standard deviations."""
     gaps = _around(KDTree(xyz, balanced_tree=False), np.arange(len(xyz)), 16)
     return gaps > gaps.mean() + 3 * gaps.std()
 
 
 def _weak_fragments(xyz: np.ndarray, probability: np.ndarray) -> np.ndarray:
-    near = KDTree(xyz, balanced_tree=False).query(xyz, 12, distance_upper_bound=LINK, workers=-1)[1]
+    near = KDTree(xyz, balanced_tree=False).query(
+        xyz, 12, distance_upper_bound=LINK, workers=core_count()
+    )[1]
     rows, ranks = np.nonzero(near < len(xyz))
     links = sparse.coo_array((np.ones(len(rows), bool), (rows, near[rows, ranks])), (len(xyz),) * 2)
     part = sparse.csgraph.connected_components(links, directed=False)[1]

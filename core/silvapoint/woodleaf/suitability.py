@@ -5,39 +5,23 @@ from scipy.spatial import KDTree
 
 from silvapoint.errors import SilvapointError
 from silvapoint.terrain.columns import columns_of
-from silvapoint_models.geometry.voxels import WIDEST, Voxels, bounds
+from silvapoint_models.geometry.voxels import Voxels
+from silvapoint_models.parallel import core_count
 
 WIDEST_SPACING = 0.16  # metres between neighbouring points, at the median
 WIDEST_SPACING_FROM_ABOVE = 0.06
 TALLEST_FOREST = 200.0  # metres; more than any tree on a cliff
-MOST_STRAYS = 0.01  # share of the points
 _UNITS = "If the coordinates are not metres, set 'units' to ft, cm or mm."
-TOO_WIDE = f"The cloud reaches over {WIDEST / 2:,.0f} m from its first points. {_UNITS}"
 
 
-def near_the_rest(xyz: np.ndarray) -> np.ndarray:
-    """Which of the finite points ``xyz`` (N, 3) are not strays, kilometres from all others."""
-    low, high = bounds(xyz)
-    if (high - low).max() <= WIDEST:
-        return np.ones(len(xyz), bool)
-    near = (np.abs(xyz - np.median(xyz, axis=0)) < WIDEST / 2).all(axis=1)
-    if near.mean() < 1 - MOST_STRAYS:
-        extent = " by ".join(f"{side:,.0f}" for side in high - low)
-        raise SilvapointError(
-            f"The cloud measures {extent} m, and at most {WIDEST:,.0f} m is supported. {_UNITS} "
-            "Otherwise split it into plots."
-        )
-    return near
-
-
-def check_density(voxels: Voxels, voxel: np.ndarray) -> None:
-    """Raise unless the points, given by their ``voxel`` (N,), are like a terrestrial scan's."""
+def check_density(voxels: Voxels, point_count: np.ndarray) -> None:
+    """Raise unless ``voxels`` with ``point_count`` (M,) points are like a terrestrial scan's."""
     columns = columns_of(voxels.xyz, 1.0)
     height = voxels.xyz[:, 2] - columns.lowest[columns.column, 2].astype(np.float32)
     # Voxels that share their parents are at most a few centimetres apart.
     parents = 1 + np.count_nonzero(np.diff(voxels.code >> 6))
     if parents > len(voxels) / 2:
-        _check_spacing(voxels, voxel, columns.column, height)
+        _check_spacing(voxels, point_count, columns.column, height)
     # Wrong units stretch heights; columns that mix crown and stem show that best.
     every = 1 + len(height) // 10_000
     # So does one stray point under a tree, but that leaves the bulk of the elevations alone.
@@ -51,11 +35,12 @@ def check_density(voxels: Voxels, voxel: np.ndarray) -> None:
 
 
 def _check_spacing(
-    voxels: Voxels, voxel: np.ndarray, column: np.ndarray, height: np.ndarray
+    voxels: Voxels, point_count: np.ndarray, column: np.ndarray, height: np.ndarray
 ) -> None:
-    sample = voxels.xyz[np.sort(voxel)[:: 1 + len(voxel) // 10_000]]
+    voxel = np.arange(len(voxels)).repeat(point_count)
+    sample = voxels.xyz[voxel[:: 1 + len(voxel) // 10_000]]
     tree = KDTree(voxels.xyz, balanced_tree=False)
-    spacing = float(np.median(tree.query(sample, [2], workers=-1)[0]))
+    spacing = float(np.median(tree.query(sample, [2], workers=core_count())[0]))
     found = f"Neighbouring points are {spacing:.2f} m apart at the median"
     if spacing > WIDEST_SPACING:
         raise SilvapointError(

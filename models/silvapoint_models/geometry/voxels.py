@@ -119,19 +119,35 @@ def voxelise(xyz: np.ndarray, origin: np.ndarray | None = None) -> tuple[Voxels,
     origin = corner if origin is None else origin
     if (far - origin).max() > WIDEST:
         raise ValueError(f"Points span more than {WIDEST:.0f} m.")
-    grains = np.empty(len(xyz), np.int64)
-    over_rows(_encode, len(xyz), xyz, origin, grains)
+    grains = grain_codes(xyz, origin)
     order = np.argsort(grains)
-    grains = grains[order]
-    code, centroid, parent = _merge(grains, _distinct_grains(grains), 3 * GRAIN_BITS)
+    voxels, parent = pool_grains(grains[order])
     voxel = np.empty_like(parent)
     voxel[order] = parent
-    return Voxels(code, centroid), voxel
+    return voxels, voxel
 
 
-def grains_of(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """The places (N, 3) of ``xyz`` on the lattice that ``voxelise`` merges points on."""
-    return np.floor((xyz - origin) / GRAIN + _OFF_LATTICE)
+def grain_codes(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Morton codes (N,) of the grains of ``xyz`` (N, 3), all within ``WIDEST`` above ``origin``."""
+    codes = np.empty(len(xyz), np.int64)
+    over_rows(_encode, len(xyz), np.ascontiguousarray(xyz, np.float64), origin, codes)
+    return codes
+
+
+def pool_grains(codes: np.ndarray, bits: int = GRAIN_BITS) -> tuple[Voxels, np.ndarray]:
+    """Voxels ``2**bits`` grains wide for ascending grain ``codes`` (N,), and each one's voxel."""
+    code, centroid, parent = _merge(codes, _distinct_grains(codes), 3 * bits)
+    return Voxels(code, centroid), parent
+
+
+@kernel
+def decode(codes: np.ndarray) -> np.ndarray:
+    """The whole-numbered x, y and z (N, 3) that Morton ``codes`` (N,) interleave."""
+    indices = np.empty((len(codes), 3), np.int64)
+    for row in range(len(codes)):
+        for axis in range(3):
+            indices[row, axis] = _gather_bits(codes[row] >> axis)
+    return indices
 
 
 def coarsen(voxels: Voxels) -> tuple[Voxels, np.ndarray]:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from silvapoint.progress import Progress, silent
+from silvapoint.scans.options import LabelOptions
+from silvapoint.scans.reading import label
+from silvapoint.scans.results import Segmentation
 from silvapoint.woodleaf.model import WoodLeafModel
-from silvapoint.woodleaf.prediction import Predictor
-from silvapoint.woodleaf.segmentation import Segmentation, Settings, segment_points
 
 
 def label_with(
@@ -18,5 +19,13 @@ def label_with(
     progress: Progress = silent,
 ) -> Segmentation:
     """The labels that ``segment`` gives to ``xyz`` (N, 3), in metres."""
-    settings = Settings(Predictor(model, device, votes=votes), check_density=check_density)
-    return segment_points(xyz, settings, progress=progress)
+    # Training data may be odd pieces of trees, which the checks of whole scans would refuse.
+    options = LabelOptions(
+        model=model,
+        device=device,
+        votes=votes,
+        units="m",
+        check_density=check_density,
+        check_orientation=False,
+    )
+    return label(xyz, options, progress)
