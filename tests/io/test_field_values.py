@@ -12,7 +12,7 @@ from samples import las_of, named_axes, write_ply
 import silvapoint
 from silvapoint import SilvapointError, read_cloud, write_cloud
 from silvapoint.io import WRITABLE, Cloud, check_writable
-from silvapoint.io.points import las_writer
+from silvapoint.io.formats import write_pieces
 from silvapoint.io.points.copc import write_copc
 from silvapoint.io.points.las import read_pieces
 
@@ -63,9 +63,8 @@ def test_descriptors_keep_what_was_declared_and_add_no_false_range(tmp_path, wit
     clouds = list(read_pieces(with_no_data, 1 if route == "streamed" else 3))
     if route == "converted":  # as colouring does
         clouds = [replace(clouds[0], las=laspy.convert(clouds[0].las, point_format_id=7))]
-    with (tmp_path / "out.laz").open("w+b") as stream:
-        labelled = [cloud.with_fields({"label": cloud.xyz[:, 0]}) for cloud in clouds]
-        las_writer.write_pieces(stream, labelled, ".laz")
+    labelled = [cloud.with_fields({"label": cloud.xyz[:, 0]}) for cloud in clouds]
+    write_pieces(tmp_path / "out.laz", labelled)
     found = descriptors(tmp_path / "out.laz")
     echo = found["echo"]
     assert (echo.no_data, echo.scale, echo.offset, echo.description) == ([-9999], [0.5], [1], b"dB")

@@ -94,7 +94,7 @@ LZF = b"\x07" + struct.pack("<2f", 1, 4) + b"\xe0\x07\x07\x07" + struct.pack("<2
         b"binary_compressed\n" + struct.pack("<II", len(LZF), 32) + LZF,
     ],
 )
-def test_pcd(tmp_path, body):
+def test_pcd_is_read_in_each_encoding(tmp_path, body):
     path = tmp_path / "a.pcd"
     path.write_bytes(PCD_HEADER.encode() + body)
     cloud = read_cloud(path)
@@ -163,7 +163,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         ("weiser_oak_small.xyz", 50_000, [476773.26325, 5429145.98075, 263.394], ["point_class"]),
     ],
 )
-def test_files_as_found(scans, name, count, first, fields):
+def test_files_as_found_give_their_points_and_fields(scans, name, count, first, fields):
     cloud = read_cloud(scans / "as-found" / name)
     assert len(cloud) == count
     assert np.allclose(cloud.xyz[0], first, rtol=0, atol=1e-6)

@@ -12,13 +12,14 @@ from numba.core.caching import FunctionCache
 
 from silvapoint.io import Cloud
 from silvapoint.io.points import las_writer, npy, ply, text_writer
+from silvapoint.io.points.chunks import WriteOptions
 from silvapoint.io.points.copc import write_copc
 from silvapoint_models.parallel import kernel
 
 WRITERS = {
     ".laz": las_writer.write,
     ".las": las_writer.write,
-    ".copc.laz": lambda stream, cloud, suffix: write_copc(stream, cloud),
+    ".copc.laz": lambda stream, pieces, options: write_copc(stream, *pieces),
     ".ply": ply.write,
     ".npy": npy.write,
     ".pts": text_writer.write,
@@ -42,9 +43,11 @@ class SmallDisk(io.BytesIO):
 @pytest.mark.parametrize("failure", [FULL, KeyboardInterrupt()])
 def test_a_failed_write_raises_its_true_cause(suffix, share, failure):
     cloud, whole = Cloud(np.random.default_rng(0).random((5000, 3))), io.BytesIO()
-    WRITERS[suffix](whole, cloud, suffix)
+    WRITERS[suffix](whole, [cloud], WriteOptions(suffix))
     with pytest.raises(type(failure)) as caught:
-        WRITERS[suffix](SmallDisk(share * len(whole.getvalue()), failure), cloud, suffix)
+        WRITERS[suffix](
+            SmallDisk(share * len(whole.getvalue()), failure), [cloud], WriteOptions(suffix)
+        )
     assert caught.value is failure
 
 

@@ -23,9 +23,7 @@ def rewritten(source, target, **fields):
 @pytest.mark.parametrize(
     ("point_format", "version"), [(0, "1.2"), (1, "1.1"), (3, "1.2"), (6, "1.4"), (8, "1.4")]
 )
-def test_kind_11_every_field_of_every_point_format_survives(
-    tmp_path, point_format, version, suffix
-):
+def test_every_field_of_every_point_format_survives(tmp_path, point_format, version, suffix):
     source = random_las(point_format=point_format, version=version)
     source.write(tmp_path / "in.las")
     labels = np.arange(1000).astype(np.int8)
@@ -61,7 +59,7 @@ def test_undescribed_extra_bytes_survive(tmp_path):
     assert (copy["ExtraBytes_12"] == source.private[:, 12]).all()
 
 
-def test_kind_9_a_truncated_las_fails_with_both_counts(tmp_path):
+def test_a_truncated_las_fails_with_both_counts(tmp_path):
     path = tmp_path / "cut.las"
     random_las().write(path)
     path.write_bytes(path.read_bytes()[: -400 * 34])
@@ -94,7 +92,7 @@ def test_a_laz_with_a_damaged_block_is_refused(tmp_path, tree, place):
 
 
 @pytest.mark.parametrize("keys", [None, {3072: 26910, 4096: 6360}, {3072: 26910, 4099: 9003}])
-def test_kind_7_heights_in_feet_under_metric_coordinates(tmp_path, keys):
+def test_heights_in_feet_under_metric_coordinates_are_converted(tmp_path, keys):
     xyz = np.array([[500_000, 5_000_000, 0], [500_010, 5_000_000, 100.0]])
     las = las_of(xyz, 1, "1.2") if keys else las_of(xyz)
     if keys:
@@ -133,7 +131,7 @@ def test_degrees_are_refused(tmp_path):
         in_metres(cloud.xyz, cloud.frame)
 
 
-def test_kind_12_copc_is_rewritten_as_plain_laz(tmp_path, data):
+def test_copc_is_rewritten_as_plain_laz(tmp_path, data):
     source = data / "airborne/ign-lidar-ortho-quirks/copc.copc.laz"
     original = laspy.read(source)
     assert original.vlrs.get_by_id("copc")
@@ -143,7 +141,7 @@ def test_kind_12_copc_is_rewritten_as_plain_laz(tmp_path, data):
     assert copy.header.parse_crs() == original.header.parse_crs()
 
 
-def test_kind_12_no_output_may_be_named_copc(tmp_path, tree):
+def test_no_output_may_be_named_copc(tmp_path, tree):
     with pytest.raises(SilvapointError, match="COPC"):
         write_cloud(tmp_path / "out.copc.laz", tree)
 

@@ -236,7 +236,7 @@ def test_lack_of_disk_memory_or_rights_is_found_before_the_work(unsorted, tmp_pa
         silvapoint.fuels(path, tmp_path / "out", **early)
     monkeypatch.setitem(source._GROWTH, "npy", 1e9)
     np.save(tmp_path / "huge.npy", np.zeros((1000, 3)))
-    with pytest.raises(SilvapointError, match=r"GiB of memory.*Convert it to LAZ"):
+    with pytest.raises(SilvapointError, match=r"GiB of memory.*Lower 'memory'"):
         segment(tmp_path / "huge.npy", **early)
     memory.require_memory(1e9, "")
 

@@ -41,7 +41,8 @@ class Cloud:
     las
         For LAS and LAZ, the ``laspy.LasData``, from which every byte is written back.
     scanners
-        (P, 3) scanner positions where known. The field ``scan_id`` counts them from 1.
+        (P, 3) scanner positions where known. The field ``scan_id`` counts them from 1. They are
+        written with the points in every format.
     """
 
     xyz: np.ndarray

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from importlib import import_module
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,8 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud
 from silvapoint.io.concatenation import concatenate
 from silvapoint.io.files import atomic_write, errors_prefixed_with, reading
+from silvapoint.io.points.chunks import WriteOptions
+from silvapoint.io.points.summary import summarise
 
 # Modules are imported on use, since each brings a library that takes time to load.
 _TEXT = (".xyz", ".txt", ".csv", ".asc", ".pts")
@@ -38,11 +39,22 @@ def _module(path: Path, modules: dict[str, str], verb: str) -> Any:
     return import_module(f"silvapoint.io.points.{modules[path.suffix.lower()]}")
 
 
+def reader_for(path: Path) -> Any:
+    """The module that reads ``path``."""
+    return _module(path, READABLE, "read")
+
+
 def read_cloud(path: str | Path) -> Cloud:
     """Every point of a file, in order, with all its fields. A damaged file raises."""
     path = Path(path)
     with reading(path):
-        return _module(path, READABLE, "read").read(path)
+        reader = reader_for(path)
+        if READABLE[path.suffix.lower()] == "las":
+            return reader.read(path)
+        pieces = list(reader.read_pieces(path, None))
+        summary = summarise(path, pieces)
+        filled = [piece for piece in pieces if len(piece.cloud)] or pieces[-1:]
+        return concatenate([summary.finish(piece) for piece in filled])
 
 
 def check_writable(path: Path, cloud: Cloud | None = None) -> None:
@@ -69,20 +81,12 @@ def write_cloud(path: str | Path, cloud: Cloud) -> None:
 
 
 def write_pieces(path: Path, clouds: Iterable[Cloud], made_by: str = "", suffix: str = "") -> None:
-    """Write one cloud, or the pieces of a LAS file, straight to ``path``.
+    """Write ``clouds``, the pieces of one cloud with the same fields, straight to ``path``.
 
     ``made_by`` goes into a LAS file's header. ``suffix`` sets the format if ``path`` does not.
+    Unless they go from LAS to LAS, several pieces pass through a temporary file beside ``path``.
     """
     suffix = (suffix or path.suffix).lower()
     writer = import_module(f"silvapoint.io.points.{WRITABLE[suffix]}")
-    pieces = iter(clouds)
-    first = next(pieces)
-    clouds = chain([first], pieces)
-    if first.las is None or WRITABLE[suffix] != "las_writer":
-        clouds = [concatenate(list(clouds))]
     with path.open("w+b") as stream:
-        if hasattr(writer, "write_pieces"):
-            writer.write_pieces(stream, clouds, suffix, made_by)
-        else:
-            [cloud] = clouds
-            writer.write(stream, cloud, suffix)
+        writer.write(stream, clouds, WriteOptions(suffix, made_by, path.parent))

@@ -40,7 +40,7 @@ def write_geopackage(
     Without a note the layer counts as the user's, and is never overwritten.
     """
     # A user's own "fid" field may repeat, so the row numbers go by another name.
-    key, outline = (free_name(own, table.columns, "_") for own in ("fid", "geom"))
+    key, outline = (free_name(name, table.columns, "_") for name in ("fid", "geom"))
     styles = {
         "f_table_catalog": "",
         "f_table_schema": "",
@@ -62,7 +62,7 @@ def write_geopackage(
                 target,
                 name,
                 "GPKG",
-                layer_metadata={key: own for key, own in notes.items() if own},
+                layer_metadata={name: text for name, text in notes.items() if text},
                 dataset_options={"VERSION": "1.2"},
                 layer_options={"FID": key, "GEOMETRY_NAME": outline},
             )

@@ -9,6 +9,7 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, find_name, flat_columns, plain_name, scanner_rows
 from silvapoint.io.concatenation import Dtypes, common_dtypes, converted_fields, dtypes_of
 from silvapoint.io.field_names import names_in_file
+from silvapoint.io.points.chunks import chunked_columns
 from silvapoint.io.points.colours import CHANNELS, colour_fields, depth_factor, in_16_bits
 from silvapoint.io.source import Source
 from silvapoint.io.units import Frame
@@ -77,7 +78,7 @@ def merged_scanners(sources: Sequence[Source]) -> np.ndarray | None:
 def _number_scanners(tables: Sequence[np.ndarray | int]) -> tuple[np.ndarray, list[np.ndarray]]:
     """The distinct positions (P, 3), and for each row of each table its number, from 1.
 
-    A table may be a mere count of scans. A row of NaN, for a scan without points, gets 0.
+    A table may be a mere count of scans.
     """
     positions: list[np.ndarray] = []
     seen: dict[tuple[float, ...], int] = {}
@@ -85,7 +86,7 @@ def _number_scanners(tables: Sequence[np.ndarray | int]) -> tuple[np.ndarray, li
     for table in tables:
         rows = np.zeros((table, 3)) if isinstance(table, int) else table
         numbers.append(np.zeros(len(rows), np.int64))
-        for row in np.flatnonzero(np.isfinite(rows).all(axis=1)):
+        for row in range(len(rows)):
             key = (row, *rows[row])
             # Files that have lost their poses all give the origin, whichever scan they hold.
             if key not in seen or not rows[row].any():
@@ -148,13 +149,17 @@ def _columns(cloud: Cloud) -> dict[str, np.ndarray]:
     return flat_columns(cloud.fields)
 
 
+def _colours(source: Source) -> dict[str, str]:
+    return colour_fields(chunked_columns(source.sample.fields))
+
+
 def _common_spellings(sources: Sequence[Source]) -> list[dict[str, str]]:
     """For each file, the name that each of its fields has in the merged cloud."""
     merged: dict[str, None] = {}
     spellings = []
     for source in sources:
         columns = _columns(source.sample)
-        names = {name: channel for channel, name in colour_fields(columns).items()}
+        names = {name: channel for channel, name in _colours(source).items()}
         for name in columns:
             if name not in names:
                 free = [
@@ -170,12 +175,12 @@ def _common_spellings(sources: Sequence[Source]) -> list[dict[str, str]]:
 
 def _colour_factors(sources: Sequence[Source], layouts: list[Dtypes]) -> dict[int, int]:
     """If colours differ in type, what brings those of each file to 16 bits, by its index."""
-    coloured = [k for k, source in enumerate(sources) if colour_fields(_columns(source.sample))]
+    coloured = [k for k, source in enumerate(sources) if _colours(source)]
     if len({layouts[index]["red"] for index in coloured}) < 2:
         return {}
     factors = {}
     for index in coloured:
-        names = colour_fields(_columns(sources[index].sample)).values()
+        names = _colours(sources[index]).values()
         pieces = map(_columns, sources[index].pieces())
         factors[index] = depth_factor(piece[name] for piece in pieces for name in names)
     return factors

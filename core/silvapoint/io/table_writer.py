@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,7 +28,7 @@ def without_formula_guard(cell: str) -> str:
 
 
 def _cells(values: np.ndarray) -> list[object]:
-    if values.dtype.kind in _TEXT_KINDS:
+    if is_text(values.dtype):
         return [_with_formula_guard(cell) for cell in values.tolist()]
     # Python's floats are doubles, and would write a float32 of 0.1 as 0.10000000149011612.
     is_short_float = values.dtype.kind == "f" and values.itemsize < 8
@@ -41,20 +42,33 @@ def _write_rows(stream: BinaryIO, rows: Iterable[Sequence[object]]) -> None:
     stream.write(text.getvalue().encode(errors="backslashreplace"))
 
 
-def write_csv(stream: BinaryIO, columns: Mapping[str, np.ndarray]) -> None:
-    """Write ``columns``, each (N,), with commas, in UTF-8. Text stays text.
+def is_text(dtype: np.dtype) -> bool:
+    return dtype.kind in _TEXT_KINDS
+
+
+def write_csv_header(stream: BinaryIO, names: Sequence[str], texts: Iterable[np.ndarray]) -> None:
+    """Begin a table whose columns of text hold the cells in ``texts``.
 
     Excel shows accents only after a byte-order mark, which some programs take for part of the
     first heading. It is therefore written only if there is more than ASCII.
     """
-    arrays = [np.asarray(values) for values in columns.values()]
-    texts = [columns, *(values for values in arrays if values.dtype.kind in _TEXT_KINDS)]
-    if not all(cell.isascii() for text in texts for cell in text if isinstance(cell, str | bytes)):
+    cells = chain(names, chain.from_iterable(texts))
+    if not all(cell.isascii() for cell in cells if isinstance(cell, str | bytes)):
         stream.write(codecs.BOM_UTF8)
-    _write_rows(stream, [[_with_formula_guard(name) for name in columns]])
-    for start in range(0, max(map(len, arrays), default=0), _ROWS_AT_ONCE):
-        parts = (_cells(values[start : start + _ROWS_AT_ONCE]) for values in arrays)
+    _write_rows(stream, [[_with_formula_guard(name) for name in names]])
+
+
+def write_csv_rows(stream: BinaryIO, columns: Sequence[np.ndarray]) -> None:
+    for start in range(0, max(map(len, columns), default=0), _ROWS_AT_ONCE):
+        parts = (_cells(values[start : start + _ROWS_AT_ONCE]) for values in columns)
         _write_rows(stream, zip(*parts, strict=True))
+
+
+def write_csv(stream: BinaryIO, columns: Mapping[str, np.ndarray]) -> None:
+    """Write ``columns``, each (N,), with commas, in UTF-8. Text stays text."""
+    arrays = [np.asarray(values) for values in columns.values()]
+    write_csv_header(stream, list(columns), (values for values in arrays if is_text(values.dtype)))
+    write_csv_rows(stream, arrays)
 
 
 def write_table(path: Path, columns: Mapping[str, np.ndarray], decimals: int = 6) -> None:

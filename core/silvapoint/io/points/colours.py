@@ -1,10 +1,12 @@
 """Point colours, which LAS holds in 16 bits and other formats in 8."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from silvapoint.io.cloud import find_name
+from silvapoint.io.points.chunks import Chunks, Columns
 from silvapoint.messages import note
 
 CHANNELS = ("red", "green", "blue")
@@ -12,14 +14,20 @@ _FULL = 65_535
 _STEP = 256  # the LAS specification's factor from 8 bits to 16
 
 
-def colour_fields(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
+def _is_channel(chunks: Chunks) -> bool:
+    if chunks.dtype in (np.uint8, np.uint16):
+        return True
+    if chunks.dtype.kind not in "iuf":
+        return False
+    return not any(((values < 0) | (values > _FULL)).any() for values in chunks)
+
+
+def colour_fields(columns: Columns) -> dict[str, str]:
     """The name that each of ``CHANNELS`` has in ``columns``; empty if they hold no colours."""
     names = {}
     for channel in CHANNELS:
         name = find_name(columns, channel) or find_name(columns, channel[0])
-        if name is None or columns[name].dtype.kind not in "iuf":
-            return {}
-        if ((columns[name] < 0) | (columns[name] > _FULL)).any():
+        if name is None or not _is_channel(columns[name]):
             return {}
         names[channel] = name
     return names
@@ -49,23 +57,26 @@ def in_16_bits(values: np.ndarray, factor: int) -> np.ndarray:
     return np.round(values).astype(np.uint16) * factor
 
 
-def with_16_bit_colours(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """``columns`` (N,) with any colours as uint16."""
+def with_16_bit_colours(columns: Columns) -> dict[str, Chunks]:
+    """``columns`` with any colours as uint16."""
     names = colour_fields(columns).values()
-    factor = depth_factor(columns[name] for name in names)
-    return {**columns, **{name: in_16_bits(columns[name], factor) for name in names}}
+    factor = depth_factor(values for name in names for values in columns[name])
+    widen = partial(in_16_bits, factor=factor)
+    return {**columns, **{name: columns[name].map(widen, np.uint16) for name in names}}
 
 
-def with_8_bit_colours(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """``columns`` (N,) with any colours as uint8."""
+def _in_8_bits(values: np.ndarray) -> np.ndarray:
+    high, low = np.divmod(values, _STEP)
+    # Programs widen 8 bits by a factor of 256 or 257, and neither adds anything to lose.
+    if ((low != 0) & (low != high)).any():
+        note("Colours are written with 8 bits. LAS, CSV and NPY keep more.")
+    return high
+
+
+def with_8_bit_colours(columns: Columns) -> dict[str, Chunks]:
+    """``columns`` with any colours as uint8."""
     names = colour_fields(columns).values()
     if all(columns[name].dtype == np.uint8 for name in names):
         return dict(columns)
-    converted = with_16_bit_colours(columns)
-    for name in names:
-        high, low = np.divmod(converted[name], _STEP)
-        # Programs widen 8 bits by a factor of 256 or 257, and neither adds anything to lose.
-        if ((low != 0) & (low != high)).any():
-            note("Colours are written with 8 bits. LAS, CSV and NPY keep more.")
-        converted[name] = high.astype(np.uint8)
-    return converted
+    wide = with_16_bit_colours(columns)
+    return wide | {name: wide[name].map(_in_8_bits, np.uint8) for name in names}

@@ -11,8 +11,10 @@ import lazrs
 import numpy as np
 
 from silvapoint.io.cloud import Cloud, plain_name
+from silvapoint.io.points.chunks import ChunkedCloud
 from silvapoint.io.points.colours import CHANNELS
-from silvapoint.io.points.las_writer import as_las
+from silvapoint.io.points.las_scanners import record_scanners
+from silvapoint.io.points.las_writer import new_records
 from silvapoint.io.write_errors import reporting_write_errors
 
 NODE_POINTS, DEPTH = 60_000, 10
@@ -39,17 +41,21 @@ def _octree(cells: np.ndarray) -> tuple[list[tuple[int, ...]], list[np.ndarray]]
 
 
 def write_copc(stream: BinaryIO, cloud: Cloud, made_by: str = "") -> None:
-    """The points that have a position, reordered, with their results, class and colours."""
+    """The points that have a position, reordered, with their results, class, colours and scan."""
     placed = np.isfinite(cloud.xyz).all(axis=1)
-    shown = [name for name in cloud.stored if plain_name(name) in _SHOWN] + list(cloud.added)
+    wanted = _SHOWN if cloud.scanners is None else (*_SHOWN, "scan_id", "point_source_id")
+    shown = [name for name in cloud.stored if plain_name(name) in wanted] + list(cloud.added)
     fields = {name: cloud.fields[name][placed] for name in shown}
-    las = as_las(Cloud(cloud.xyz[placed], fields, frame=cloud.frame), made_by)
+    [las] = new_records(
+        ChunkedCloud.of(Cloud(cloud.xyz[placed], fields, frame=cloud.frame)), made_by
+    )
+    las.update_header()
+    record_scanners(las.header, cloud.scanners)
     with reporting_write_errors(stream) as watched:
         _write_nodes(watched, las)
 
 
 def _write_nodes(stream: BinaryIO, las: laspy.LasData) -> None:
-    las.update_header()
     header, point_format = las.header, las.header.point_format
     side = max(*np.subtract(header.maxs, header.mins), 1) * 1.001
     keys, nodes = _octree(((las.xyz - header.mins) / side * 2**DEPTH).astype(np.int64))

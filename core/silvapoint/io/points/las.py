@@ -13,6 +13,8 @@ from silvapoint.io.cloud import Cloud
 from silvapoint.io.points.extra_bytes import attach_no_data, values_of
 from silvapoint.io.points.las_counts import check_record_counts, count_points
 from silvapoint.io.points.las_crs import frame_of
+from silvapoint.io.points.las_scanners import read_scanners
+from silvapoint.io.points.pieces import points_per_piece
 from silvapoint.io.points.ray_clouds import with_non_returns_withheld
 from silvapoint.io.units import Frame
 from silvapoint.messages import warn
@@ -96,24 +98,26 @@ def coordinates(header: laspy.LasHeader, points: Any) -> np.ndarray:
     return xyz
 
 
-def _as_cloud(las: laspy.LasData, frame: Frame) -> Cloud:
-    cloud = Cloud(coordinates(las.header, las.points), _Fields(las), frame=frame, las=las)
+def _as_cloud(las: laspy.LasData, frame: Frame, scanners: np.ndarray | None) -> Cloud:
+    xyz = coordinates(las.header, las.points)
+    cloud = Cloud(xyz, _Fields(las), frame=frame, las=las, scanners=scanners)
     return with_non_returns_withheld(cloud, bool(las.vlrs.get_by_id("raycloudtools")))
 
 
 def read(path: Path) -> Cloud:
     with open_las(path) as reader:
         las = reader.read()
-    return _as_cloud(las, frame_of(las.header))
+    return _as_cloud(las, frame_of(las.header), read_scanners(path, las.header))
 
 
 def read_pieces(path: Path, size: int) -> Iterator[Cloud]:
-    """The points in order, ``size`` at a time."""
+    """The points in order, at most ``size`` at a time."""
     with open_las(path) as reader:
         header, frame, held = reader.header, frame_of(reader.header), 0
-        for points in reader.chunk_iterator(size):
+        scanners = read_scanners(path, header)
+        for points in reader.chunk_iterator(points_per_piece(size, header.point_format.size)):
             held += len(points)
-            yield _as_cloud(laspy.LasData(header, points), frame)
+            yield _as_cloud(laspy.LasData(header, points), frame, scanners)
         if held != header.point_count:
             raise SilvapointError(
                 f"It is cut short: it holds {held:,} of {header.point_count:,} points."
@@ -124,7 +128,7 @@ def with_records(like: Cloud, records: np.ndarray) -> Cloud:
     """The cloud of point ``records`` from the file that ``like`` is a piece of."""
     header = like.las.header
     points = laspy.PackedPointRecord(records, header.point_format)
-    return _as_cloud(laspy.LasData(header, points), like.frame)
+    return _as_cloud(laspy.LasData(header, points), like.frame, like.scanners)
 
 
 def read_record(path: Path) -> str:

@@ -1,7 +1,8 @@
 """Write LAS 1.4 and LAZ, with results as extra bytes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
+from itertools import chain
 from typing import BinaryIO
 
 import laspy
@@ -11,11 +12,17 @@ from silvapoint.bridge import VERSION
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import (
     Cloud,
-    decimals_used,
     find_name,
     flat_columns,
-    holds_exactly,
     plain_name,
+)
+from silvapoint.io.points.chunks import (
+    ChunkedCloud,
+    Chunks,
+    Columns,
+    WriteOptions,
+    chunked,
+    chunked_columns,
 )
 from silvapoint.io.points.colours import colour_fields, with_16_bit_colours
 from silvapoint.io.points.extra_bytes import (
@@ -25,6 +32,7 @@ from silvapoint.io.points.extra_bytes import (
     freeze_descriptors,
 )
 from silvapoint.io.points.las import RECORD_ID
+from silvapoint.io.points.las_scanners import record_scanners
 from silvapoint.io.write_errors import reporting_write_errors
 
 
@@ -42,19 +50,29 @@ def _check_field_count(count: int) -> None:
         )
 
 
-def check(cloud: Cloud) -> None:
-    if cloud.las is None and (unplaced := int((~np.isfinite(cloud.xyz)).any(axis=1).sum())):
+def _check_placed(coordinates: Iterable[np.ndarray]) -> None:
+    unplaced = sum(
+        int((~np.isfinite(xyz)).any(axis=1).sum())
+        for xyz in coordinates
+        if not np.isfinite(xyz).all()
+    )
+    if unplaced:
         raise SilvapointError(
             f"LAS cannot hold points without coordinates, and this cloud has {unplaced:,}. "
             "Write .ply or .txt, which keep them."
         )
+
+
+def check(cloud: Cloud) -> None:
+    if cloud.las is None:
+        _check_placed([cloud.xyz])
     for name in cloud.added:
         if len(name.encode(errors="replace")) > LONGEST_NAME:
             raise SilvapointError(
                 f"The field name '{name}' is longer than the {LONGEST_NAME} bytes that LAS "
                 "allows. Shorten it, or write .ply or .txt."
             )
-    columns = flat_columns(cloud.fields if cloud.las is None else cloud.added)
+    columns = chunked_columns(cloud.fields if cloud.las is None else cloud.added)
     for name, values in columns.items():
         if values.dtype.kind not in "biuf":
             raise SilvapointError(f"LAS cannot hold the text in '{name}'. Write .csv or .txt.")
@@ -64,46 +82,63 @@ def check(cloud: Cloud) -> None:
     _check_field_count(len(new.union(point_format.extra_dimension_names)))
 
 
-def _point_format(columns: Mapping[str, np.ndarray]) -> laspy.PointFormat:
+def _point_format(columns: Columns) -> laspy.PointFormat:
     if find_name(columns, "nir"):
         return laspy.PointFormat(8)
     return laspy.PointFormat(7 if colour_fields(columns) else 6)
 
 
-def _fits(values: np.ndarray, dimension: laspy.DimensionInfo) -> bool:
+def _fits(chunks: Chunks, dimension: laspy.DimensionInfo) -> bool:
     if dimension.kind == laspy.DimensionKind.BitField:
-        return holds_exactly(values, np.uint8) and bool((values <= dimension.max).all())
-    return holds_exactly(values, dimension.dtype)
+        return chunks.fit(np.uint8) and all((values <= dimension.max).all() for values in chunks)
+    return chunks.fit(dimension.dtype)
 
 
-def _new_records(cloud: Cloud) -> tuple[laspy.LasData, dict[str, np.ndarray]]:
-    """Standard records for a cloud from another format, and the fields that they cannot hold."""
-    columns = with_16_bit_colours(flat_columns(cloud.fields))
-    standard = {name: plain_name(name) for name in columns}
-    standard |= {name: channel for channel, name in colour_fields(columns).items()}
-    header = laspy.LasHeader(version="1.4", point_format=_point_format(columns))
+def _new_header(cloud: ChunkedCloud, point_format: laspy.PointFormat) -> laspy.LasHeader:
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
     header.global_encoding.wkt = True
     if wkt := cloud.frame.stated_wkt():
         header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(wkt))
     if len(cloud):
-        header.offsets = np.round((cloud.xyz.min(axis=0) + cloud.xyz.max(axis=0)) / 2)
-        reach = np.abs(cloud.xyz - header.offsets).max()
+        box = cloud.bounding_box()
+        header.offsets = np.round(box.sum(axis=0) / 2)
+        reach = np.abs(box - header.offsets).max()
         room = int(np.floor(np.log10(2e9 / max(reach, 1))))
-        header.scales = np.full(3, 10.0 ** -min(decimals_used(cloud.xyz, 6), room))
-    las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(cloud), header=header))
-    if len(cloud):
-        las.xyz = cloud.xyz
-    las.return_number[:] = las.number_of_returns[:] = 1
+        header.scales = np.full(3, 10.0 ** -min(cloud.decimals_used(6), room))
+    return header
 
-    free = {dimension.name: dimension for dimension in header.point_format.dimensions[3:]}
-    extra = {}
-    for name, values in columns.items():
-        if standard[name] in free and _fits(values, free[standard[name]]):
-            las[standard[name]] = values.astype(free.pop(standard[name]).dtype or np.uint8)
+
+def _sort_columns(columns: Columns, point_format: laspy.PointFormat) -> tuple[Columns, Columns]:
+    """The columns that standard dimensions can hold and the others, both by their names in LAS."""
+    wanted = {name: plain_name(name) for name in columns}
+    wanted |= {name: channel for channel, name in colour_fields(columns).items()}
+    free = {dimension.name: dimension for dimension in point_format.dimensions[3:]}
+    standard, extra = {}, {}
+    for name, chunks in columns.items():
+        if wanted[name] in free and _fits(chunks, free[wanted[name]]):
+            standard[wanted[name]] = chunks.astype(free.pop(wanted[name]).dtype or np.uint8)
         else:
-            extra[name] = values
-    names = extra_names(extra, header.point_format)
-    return las, {names[name]: values for name, values in extra.items()}
+            extra[name] = chunks
+    names = extra_names(extra, point_format)
+    return standard, {names[name]: chunks for name, chunks in extra.items()}
+
+
+def new_records(cloud: ChunkedCloud, made_by: str) -> Iterator[laspy.LasData]:
+    """Each chunk of a cloud from another format. ``made_by`` is for the header."""
+    _check_placed(cloud.xyz)
+    columns = with_16_bit_colours(cloud.columns)
+    header = _new_header(cloud, _point_format(columns))
+    standard, extra = _sort_columns(columns, header.point_format)
+    columns = {**standard, **extra}
+    for xyz, values in cloud.chunks_of(columns.values()):
+        fields = dict(zip(columns, values, strict=True))
+        las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header))
+        if len(xyz):
+            las.xyz = xyz
+        las.return_number[:] = las.number_of_returns[:] = 1
+        for name in standard:
+            las[name] = fields.pop(name)
+        yield _with_fields(las, fields, made_by)
 
 
 def _added_fields(cloud: Cloud) -> dict[str, np.ndarray]:
@@ -155,20 +190,11 @@ def _with_fields(
     return copy
 
 
-def as_las(cloud: Cloud, made_by: str = "") -> laspy.LasData:
-    """``made_by`` is the record of what made the cloud, for the header."""
-    las, fields = _new_records(cloud) if cloud.las is None else (cloud.las, _added_fields(cloud))
-    return _with_fields(las, fields, made_by)
-
-
-def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
-    write_pieces(stream, [cloud], suffix)
-
-
-def write_pieces(stream: BinaryIO, clouds: Iterable[Cloud], suffix: str, made_by: str = "") -> None:
-    """``clouds`` are the pieces of one LAS file, with the same fields added."""
-    pieces = (as_las(cloud, made_by) for cloud in clouds)
+def _write_records(
+    stream: BinaryIO, pieces: Iterator[laspy.LasData], scanners: np.ndarray | None, suffix: str
+) -> None:
     las = next(pieces)
+    record_scanners(las.header, scanners)  # to keep room until the bounds are known
     # Descriptions in other encodings are kept as bytes.
     with (
         reporting_write_errors(stream) as watched,
@@ -179,4 +205,20 @@ def write_pieces(stream: BinaryIO, clouds: Iterable[Cloud], suffix: str, made_by
         writer.write_points(_Records(las.points.array, las.point_format))
         for las in pieces:
             writer.write_points(_Records(las.points.array, las.point_format))
+        record_scanners(writer.header, scanners)
         writer.write_evlrs(las.header.evlrs)
+
+
+def write(stream: BinaryIO, pieces: Iterable[Cloud], options: WriteOptions) -> None:
+    """Pieces of a LAS file keep their records and header. Others get new ones."""
+    remaining = iter(pieces)
+    first = next(remaining)
+    is_from_las, scanners = first.las is not None, first.scanners
+    pieces = chain(iter([first]), remaining)
+    del first  # so that it is freed once it is written
+    if is_from_las:
+        records = (_with_fields(p.las, _added_fields(p), options.made_by) for p in pieces)
+        _write_records(stream, records, scanners, options.suffix)
+    else:
+        with chunked(pieces, options.spool_folder) as cloud:
+            _write_records(stream, new_records(cloud, options.made_by), scanners, options.suffix)

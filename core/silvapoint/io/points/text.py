@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -11,7 +13,9 @@ import pandas as pd
 
 from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, holds_exactly
-from silvapoint.io.points.ray_clouds import with_non_returns_withheld
+from silvapoint.io.concatenation import Dtypes
+from silvapoint.io.points.pieces import FilePiece, count_lines, points_per_piece
+from silvapoint.io.points.scanner_columns import SCANNER_COLUMNS
 from silvapoint.io.points.text_layout import (
     PADDING,
     SPACES,
@@ -25,6 +29,9 @@ from silvapoint.io.units import Frame
 from silvapoint.messages import warn
 
 _SNIFFED_LINES, _LONGEST_LINE = 300, 2**16
+_MOST_LINES_IN_CELL = 1000
+_FEWEST_COUNTED_ROWS = 100  # fewer rising whole numbers may be coordinates
+_BYTES_PER_CHARACTER = 12  # as lines, as one string, in a StringIO and in the parser
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -36,17 +43,18 @@ def _open(path: Path, skip: int = 0) -> TextIO:
     return stream
 
 
-def _point_rows(stream: TextIO, layout: TextLayout) -> tuple[TextIO, int | None]:
-    """Go through an irregular file line by line, and name the first line that is not a point.
+def _point_rows(stream: TextIO, layout: TextLayout, skipped: int) -> tuple[TextIO, int]:
+    """Go through irregular text line by line, and name the first line that is not a point.
 
-    Returns the lines that are points, and the number of points that the file declares.
+    ``skipped`` lines of the file come before it. Returns the lines that are points, and the
+    number of points that lines among them declare.
     """
-    rows, declared, width = io.StringIO(), layout.declared, len(layout.names)
-    for number, line in enumerate(stream, layout.first_row + 1):
+    rows, declared, width = io.StringIO(), 0, len(layout.names)
+    for number, line in enumerate(stream, skipped + 1):
         cells = split(line, layout.separator)
         if is_comment(line) or not any(cells):
             continue
-        if declared is not None and len(cells) == 1 and cells[0].isdecimal():
+        if layout.declared is not None and len(cells) == 1 and cells[0].isdecimal():
             declared += int(cells[0])  # PTS begins each scan with its count
             continue
         if len(cells) < width or any(cells[width:]):
@@ -64,7 +72,7 @@ def _point_rows(stream: TextIO, layout: TextLayout) -> tuple[TextIO, int | None]
     return rows, declared
 
 
-def _table(rows: TextIO, layout: TextLayout) -> pd.DataFrame:
+def _table(rows: TextIO, layout: TextLayout, text_columns: list[int]) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -78,7 +86,9 @@ def _table(rows: TextIO, layout: TextLayout) -> pd.DataFrame:
             skipinitialspace=True,
             keep_default_na=False,
             na_values=["", "NA", "nan", "NaN", "NAN", "-nan"],
-            dtype=dict.fromkeys(layout.axes, np.float64),
+            dtype=dict.fromkeys(layout.axes, np.float64) | dict.fromkeys(text_columns, str),
+            # The faster parser can be wrong in the last of 17 digits.
+            float_precision="round_trip" if SCANNER_COLUMNS[0] in layout.names else None,
         )
 
 
@@ -89,48 +99,99 @@ def _field(column: pd.Series) -> np.ndarray:
     return values if values.dtype.kind in "biuf" else column.fillna("").to_numpy(str)
 
 
-def read(path: Path) -> Cloud:
-    with _open(path) as stream:
-        start = islice(iter(lambda: stream.readline(_LONGEST_LINE), ""), _SNIFFED_LINES)
-        layout = sniff(list(start), path.suffix.lower())
-    declared = layout.declared
-    try:
-        with _open(path, layout.first_row) as stream:
-            table = _table(stream, layout)
-        regular = not table.iloc[:, -1].isna().any()  # pandas pads short rows silently
-    except ValueError, pd.errors.ParserWarning:
-        regular = False
-    if not regular:
-        with _open(path, layout.first_row) as stream:
-            rows, declared = _point_rows(stream, layout)
-        table = _table(rows, layout)
-    if declared is not None and declared != len(table):
-        raise SilvapointError(
-            f"It is cut short or damaged: it says {declared:,} points, but holds {len(table):,}."
-        )
+def _parse(
+    stream: TextIO, layout: TextLayout, skipped: int, text_columns: list[int]
+) -> tuple[pd.DataFrame, int]:
+    """The points in the rest of ``stream``, and the number that lines among them declare."""
+    start = stream.tell()
+    with suppress(ValueError, pd.errors.ParserWarning):
+        table = _table(stream, layout, text_columns)
+        if not table.iloc[:, -1].isna().any():  # pandas pads short rows silently
+            return table, 0
+    stream.seek(start)
+    rows, declared = _point_rows(stream, layout, skipped)
+    return _table(rows, layout, text_columns), declared
 
+
+def _blocks(stream: TextIO, skipped: int, step: int) -> Iterator[tuple[TextIO, int]]:
+    """The rest of ``stream``, ``step`` lines at a time, each with the count of lines before it."""
+    while True:
+        lines = list(islice(stream, step))
+        text, count = "".join(lines), len(lines)
+        del lines
+        # A quoted cell may span lines, and must stay in one block.
+        quotes = text.count('"')
+        while quotes % 2 and count < step + _MOST_LINES_IN_CELL and (line := stream.readline()):
+            text, count, quotes = text + line, count + 1, quotes + line.count('"')
+        yield io.StringIO(text), skipped
+        skipped += count
+        if count < step:
+            return
+
+
+def _field_names(layout: TextLayout) -> dict[int, str]:
+    """By the index of each column that is a field."""
+    names: dict[int, str] = {}
+    for index, name in enumerate(layout.names):
+        if index not in layout.axes and name != PADDING:
+            names[index] = f"{name}_{index + 1}" if name in names.values() else name
+    return names
+
+
+def _as_cloud(table: pd.DataFrame, layout: TextLayout) -> Cloud:
+    stored = {}
+    for index, name in _field_names(layout).items():
+        # A separator at the end of each line leaves a column without a name or values.
+        is_blank = name == f"column_{index + 1}" and len(table) and table[index].isna().all()
+        if not is_blank:
+            stored[name] = _field(table[index])
     xyz = np.ascontiguousarray(table[layout.axes].to_numpy(np.float64))
-    if not layout.has_names and len(layout.names) > 3 and _counts_rows(xyz[:, 0]):
+    return Cloud(xyz, stored, frame=Frame(None, layout.units[0], layout.units[2]))
+
+
+def count_at_most(path: Path) -> int:
+    return count_lines(path)
+
+
+def read_pieces(path: Path, size: int | None, dtypes: Dtypes | None = None) -> Iterator[FilePiece]:
+    """``dtypes`` from an earlier pass keep text as it is in a piece where it looks like numbers."""
+    with _open(path) as stream:
+        start = list(islice(iter(lambda: stream.readline(_LONGEST_LINE), ""), _SNIFFED_LINES))
+    layout = sniff(start, path.suffix.lower())
+    texts = {name for name, dtype in (dtypes or {}).items() if dtype.kind == "U"}
+    text_columns = [index for index, name in _field_names(layout).items() if name in texts]
+    step = points_per_piece(size, _BYTES_PER_CHARACTER * max(map(len, start)))
+
+    count, declared, last_x = 0, layout.declared or 0, np.empty(0)
+    may_count_rows = not layout.has_names and len(layout.names) > 3
+    with _open(path, layout.first_row) as stream:
+        whole = [(stream, layout.first_row)]
+        for block, skipped in whole if size is None else _blocks(stream, layout.first_row, step):
+            table, more_declared = _parse(block, layout, skipped, text_columns)
+            cloud = _as_cloud(table, layout)
+            count, declared = count + len(cloud), declared + more_declared
+            if may_count_rows:
+                x = np.append(last_x, cloud.xyz[:, 0])
+                may_count_rows, last_x = _counts_rows(x), x[-1:]
+            _warn_of_undecodable(path, cloud.stored)
+            yield FilePiece(cloud)
+    if layout.declared is not None and declared != count:
+        raise SilvapointError(
+            f"It is cut short or damaged: it says {declared:,} points, but holds {count:,}."
+        )
+    if may_count_rows and count >= _FEWEST_COUNTED_ROWS:
         raise SilvapointError(
             "Its first column counts the rows, so it is not x. Add a header such as 'id x y z'."
         )
-    stored: dict[str, np.ndarray] = {}
-    for index, name in enumerate(layout.names):
-        trailing = name == f"column_{index + 1}" and len(table) and table[index].isna().all()
-        if index not in layout.axes and not trailing and name != PADDING:
-            stored[f"{name}_{index + 1}" if name in stored else name] = _field(table[index])
-    _warn_of_undecodable(path, stored)
-    cloud = Cloud(xyz, stored, frame=Frame(None, layout.units[0], layout.units[2]))
-    return with_non_returns_withheld(cloud)
 
 
 def _counts_rows(values: np.ndarray) -> bool:
-    """Whether ``values`` (N,) are row numbers, perhaps of rows that were filtered since."""
+    """Whether ``values`` (N,) may be row numbers, perhaps of rows that were filtered since."""
     steps = np.diff(values)
-    return len(values) >= 100 and bool((steps >= 1).all() and (steps % 1 == 0).all())
+    return bool((steps >= 1).all() and (steps % 1 == 0).all())
 
 
-def _warn_of_undecodable(path: Path, fields: dict[str, np.ndarray]) -> None:
+def _warn_of_undecodable(path: Path, fields: Mapping[str, np.ndarray]) -> None:
     """Titles and comments may be in any encoding, since nothing of them is kept."""
     for name, values in fields.items():
         texts = np.append(values, name) if values.dtype.kind == "U" else np.array([name])

@@ -1,19 +1,22 @@
 """Write points as delimited text."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
 
-from silvapoint.io.cloud import Cloud, decimals_used, find_name, flat_columns
+from silvapoint.io.cloud import Cloud, find_name
 from silvapoint.io.field_names import names_in_file, printable
+from silvapoint.io.points.chunks import ChunkedCloud, Chunks, Columns, WriteOptions, chunked
 from silvapoint.io.points.colours import CHANNELS, colour_fields, with_8_bit_colours
+from silvapoint.io.points.scanner_columns import with_scanner_columns
 from silvapoint.io.points.text_layout import PADDING
-from silvapoint.io.table_writer import write_csv
+from silvapoint.io.table_writer import is_text, write_csv_header, write_csv_rows
 from silvapoint.io.units import Frame, unit_name
 from silvapoint.messages import note, warn
 
-Columns = list[tuple[str, np.ndarray]]
+_NamedColumns = list[tuple[str, Chunks]]  # padding columns share a name
 # For PTS columns that the cloud has no values for: the middle of each range.
 _PTS_FILLERS = {"intensity": 0.0, **dict.fromkeys(CHANNELS, 128)}
 
@@ -22,7 +25,7 @@ def _word(name: str) -> str:
     return re.sub(r'[\s"]', "_", printable(name))
 
 
-def _pts_columns(fields: dict[str, np.ndarray], count: int) -> tuple[Columns, bool]:
+def _pts_columns(cloud: ChunkedCloud, fields: Columns) -> tuple[_NamedColumns, bool]:
     """The columns after x, y and z, and whether they are only those that PTS defines.
 
     Programs tell PTS columns by their place, so no other field may stand in the first seven.
@@ -34,7 +37,7 @@ def _pts_columns(fields: dict[str, np.ndarray], count: int) -> tuple[Columns, bo
         if name := names.get(standard):
             columns.append((name, fields[name]))
         elif others or (standard == "intensity" and fields):
-            columns.append((PADDING, np.full(count, filler)))
+            columns.append((PADDING, cloud.constant(filler)))
     if others and columns[0][1].dtype.kind in "iu":
         # CloudCompare would take whole numbers that begin below 256 for the red.
         columns[0] = (columns[0][0], columns[0][1].astype(np.float64))
@@ -49,22 +52,30 @@ def _unit_suffixes(frame: Frame) -> list[str]:
     return ["", "", ""] if frame.is_metric or not all(names) else [f"_{name}" for name in names]
 
 
-def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
+def _rounded_rows(cloud: ChunkedCloud, columns: Iterable[Chunks]) -> Iterator[list[np.ndarray]]:
+    """For each chunk x, y and z without surplus digits, and then ``columns``."""
+    decimals = cloud.decimals_used(9)
+    for xyz, values in cloud.chunks_of(columns):
+        yield [*np.round(xyz, decimals).T, *values]
+
+
+def _write_commas(stream: BinaryIO, cloud: ChunkedCloud, axes: list[str], fields: Columns) -> None:
+    texts = (values for chunks in fields.values() if is_text(chunks.dtype) for values in chunks)
+    write_csv_header(stream, [*axes, *fields], texts)
+    for columns in _rounded_rows(cloud, fields.values()):
+        write_csv_rows(stream, columns)
+
+
+def _write_spaces(
+    stream: BinaryIO, cloud: ChunkedCloud, axes: list[str], fields: Columns, is_pts: bool
+) -> None:
     import pandas as pd
 
-    xyz = np.round(cloud.xyz, decimals_used(cloud.xyz, 9))
-    fields = flat_columns(cloud.fields)
-    names = names_in_file(fields, printable if suffix == ".csv" else _word, [*"xyz", PADDING])
-    fields = {names[name]: values for name, values in fields.items()}
-    axes = [axis + unit for axis, unit in zip("xyz", _unit_suffixes(cloud.frame), strict=True)]
-    if suffix == ".csv":
-        write_csv(stream, dict(zip(axes, xyz.T, strict=True)) | fields)
-        return
     fields = with_8_bit_colours(fields)
     columns, is_standard = list(fields.items()), False
-    if suffix == ".pts":
+    if is_pts:
         stream.write(b"%d\n" % len(cloud))
-        columns, is_standard = _pts_columns(fields, len(cloud))
+        columns, is_standard = _pts_columns(cloud, fields)
         if not is_standard:
             note(
                 "PTS has no place for labels, so they follow its seven columns. CloudCompare reads "
@@ -74,7 +85,20 @@ def write(stream: BinaryIO, cloud: Cloud, suffix: str) -> None:
         # CloudCompare's header, which it reads back as field names.
         headings = [*map(str.capitalize, axes), *(name for name, _ in columns)]
         stream.write(f"//{' '.join(headings)}\n".encode())
-    table = pd.DataFrame(dict(enumerate([*xyz.T, *(values for _, values in columns)])), copy=False)
-    table.replace("", np.nan).to_csv(
-        stream, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n"
-    )
+    for values in _rounded_rows(cloud, [chunks for _, chunks in columns]):
+        table = pd.DataFrame(dict(enumerate(values)), copy=False)
+        table.replace("", np.nan).to_csv(
+            stream, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n"
+        )
+
+
+def write(stream: BinaryIO, pieces: Iterable[Cloud], options: WriteOptions) -> None:
+    with chunked(map(with_scanner_columns, pieces), options.spool_folder) as cloud:
+        axes = [axis + unit for axis, unit in zip("xyz", _unit_suffixes(cloud.frame), strict=True)]
+        spell = printable if options.suffix == ".csv" else _word
+        names = names_in_file(cloud.columns, spell, [*"xyz", *axes, PADDING])
+        fields = {names[name]: chunks for name, chunks in cloud.columns.items()}
+        if options.suffix == ".csv":
+            _write_commas(stream, cloud, axes, fields)
+        else:
+            _write_spaces(stream, cloud, axes, fields, is_pts=options.suffix == ".pts")
