@@ -19,6 +19,8 @@ class Silvapoint(pycc.PythonPluginInterface):
 
     def getActions(self) -> list[pycc.Action]:
         return [
-            pycc.Action(name, actions.guarded(action), str(FOLDER / "icons" / f"{icon}.svg"))
+            pycc.Action(
+                name, actions.with_error_dialog(action), str(FOLDER / "icons" / f"{icon}.svg")
+            )
             for name, action, icon in actions.MENU
         ]

@@ -15,12 +15,12 @@ from .engine_settings import TITLE, engine_settings, ready_engine
 from .qt import binding
 
 _SPLIT = "Split into wood, leaf and ground clouds"
-_OF_ONE_RUN = ("measured", "plot_area", "scanners", "overwrite")
+_NEVER_REMEMBERED = ("measured", "plot_area", "scanners", "overwrite")
 _SPLIT_FUELS = "Split into fuel classes"
 _FINE_TUNE = "Fine-tune on corrections"
 
 
-def guarded(action: Callable[[], None]) -> Callable[[], None]:
+def with_error_dialog(action: Callable[[], None]) -> Callable[[], None]:
     """``action``, with any failure as one message. The host would show a traceback."""
 
     def run() -> None:
@@ -62,9 +62,14 @@ def _options(tool: str, fields: Sequence[str] = (), **suggested: Any) -> dict[st
     if chosen is None:
         raise bridge.Cancelled
     # The next run would overwrite an output, and what describes one plot is wrong for the next.
-    kept = [o["name"] for o in declared if o["kind"] != "output" and o["name"] not in _OF_ONE_RUN]
+    kept = [
+        option["name"]
+        for option in declared
+        if option["kind"] != "output" and option["name"] not in _NEVER_REMEMBERED
+    ]
     bridge.remember(
-        f"cloudcompare-{tool}", {n: chosen[n] for n in kept if chosen[n] != defaults[n]}
+        f"cloudcompare-{tool}",
+        {name: chosen[name] for name in kept if chosen[name] != defaults[name]},
     )
     return chosen
 
@@ -72,13 +77,13 @@ def _options(tool: str, fields: Sequence[str] = (), **suggested: Any) -> dict[st
 def separate() -> None:
     selection, engine = window.selected_clouds(), ready_engine()
     options = _options("segment")
-    with window.waiting(TOOLS["segment"]["label"]) as monitor:
+    with window.showing_progress(TOOLS["segment"]["label"]) as monitor:
         window.log(jobs.separate(selection, options, engine, monitor))
 
 
 def _split(title: str, by: str, divide: Callable[..., dict[str, pycc.ccPointCloud]]) -> None:
     selection = window.selected_clouds()
-    with window.waiting(title) as monitor:
+    with window.showing_progress(title) as monitor:
         pieces = [divide(cloud, monitor) for cloud in selection]
     for cloud, parts in zip(selection, pieces):
         window.add_group(f"{cloud.getName()} - {by}", [[part] for part in parts.values()])
@@ -94,7 +99,7 @@ def _with_folders(
     home = _results_folder() / "reports"
     options = _options(tool, output=str(home / time.strftime(f"{tool}-%Y%m%d-%H%M%S")))
     root, summaries = home / Path(options["output"]).expanduser(), []
-    with window.waiting(TOOLS[tool]["label"]) as monitor:
+    with window.showing_progress(TOOLS[tool]["label"]) as monitor:
         for number, cloud in enumerate(selection, 1):
             name = f"{number} {jobs.file_stem(cloud.getName())}"
             folder = root / name if len(selection) > 1 else root
@@ -114,7 +119,7 @@ def _add_trees(cloud: pycc.ccPointCloud, *arguments: Any) -> str:
 
 
 def _add_fuels(cloud: pycc.ccPointCloud, options: dict[str, Any], *arguments: Any) -> str:
-    return jobs.into_folder("fuels", cloud, options, {"fuel_class": "fuel_class"}, *arguments)
+    return jobs.run_into_folder("fuels", cloud, options, {"fuel_class": "fuel_class"}, *arguments)
 
 
 def _likely_truth(cloud: pycc.ccPointCloud, fields: Sequence[str], predicted: str) -> str:
@@ -138,8 +143,8 @@ def _likely_truth(cloud: pycc.ccPointCloud, fields: Sequence[str], predicted: st
 def evaluate() -> None:
     selection = window.selected_clouds()
     first, *rest = (clouds.field_names(cloud) for cloud in selection)
-    fields = [name for name in first if all(name in own for own in rest)]
-    predicted = [jobs.label_field(cloud) for cloud in selection][0]  # noqa: RUF015
+    fields = [name for name in first if all(name in names for names in rest)]
+    predicted, *_ = [jobs.label_field(cloud) for cloud in selection]  # each must have labels
     truth, engine = _likely_truth(selection[0], fields, predicted), ready_engine()
     folder = _results_folder() / "reports"
     report = str(folder / time.strftime("evaluation-%Y%m%d-%H%M%S.html"))
@@ -147,7 +152,7 @@ def evaluate() -> None:
         "evaluate", fields, truth_field=truth, predicted_field=predicted, output=report
     )
     options["output"] = str(folder / Path(options["output"]).expanduser().with_suffix(".html"))
-    with window.waiting(TOOLS["evaluate"]["label"]) as monitor:
+    with window.showing_progress(TOOLS["evaluate"]["label"]) as monitor:
         tables = jobs.evaluate(selection, options, engine, monitor)
     window.log(tables)
     qt, text = binding(), f"Labels compared with the field '{options['truth_field']}'."
@@ -174,7 +179,7 @@ def fine_tune() -> None:
         "train", minutes=2, from_=earlier.get("model"), units=earlier.get("units", "auto")
     )
     model = _results_folder() / "models" / time.strftime("corrected-%Y%m%d-%H%M%S.safetensors")
-    with window.waiting(_FINE_TUNE) as monitor:
+    with window.showing_progress(_FINE_TUNE) as monitor:
         summary = corrections.fine_tune(scans, {**options, "output": model}, engine, monitor)
     bridge.remember("cloudcompare-segment", {**earlier, "model": str(model)})
     window.log(summary)
@@ -194,8 +199,8 @@ MENU = [
     (_SPLIT_FUELS, lambda: _split(_SPLIT_FUELS, "fuels", jobs.split_fuels), "split"),
     ("Evaluate against a scalar field", evaluate, "evaluate"),
     ("Show uncertain points", _for_each(corrections.show_uncertainty), "uncertain"),
-    ("Mark as wood", _for_each(lambda cloud: corrections.mark(cloud, 1)), "wood"),
-    ("Mark as leaf", _for_each(lambda cloud: corrections.mark(cloud, 0)), "leaf"),
+    ("Mark as wood", _for_each(lambda cloud: corrections.mark(cloud, jobs.PARTS["wood"])), "wood"),
+    ("Mark as leaf", _for_each(lambda cloud: corrections.mark(cloud, jobs.PARTS["leaf"])), "leaf"),
     (_FINE_TUNE, fine_tune, "fine-tune"),
     (TITLE, engine_settings, "engine"),
 ]

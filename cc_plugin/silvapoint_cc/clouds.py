@@ -10,7 +10,7 @@ import pycc
 
 from .bundle import FOLDER, bridge
 
-_RUNS_PER_PAUSE = 20_000
+_RANGES_PER_CANCEL_CHECK = 20_000
 
 
 def _host_view(view: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -26,7 +26,8 @@ def _host_view(view: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
             f"This CloudCompare cannot hand over its points under NumPy {np.__version__}. "
             "Give its Python a NumPy below 2."
         )
-    return np.lib.stride_tricks.as_strided(view, shape, (12, 4)[-len(shape) :], writeable=False)
+    strides = (shape[1] * view.itemsize, view.itemsize) if len(shape) == 2 else (view.itemsize,)
+    return np.lib.stride_tricks.as_strided(view, shape, strides, writeable=False)
 
 
 def require_points(cloud: pycc.ccPointCloud) -> None:
@@ -51,8 +52,8 @@ def read_field(cloud: pycc.ccPointCloud, name: str) -> np.ndarray:
 def as_records(cloud: pycc.ccPointCloud, names: Iterable[str]) -> np.ndarray:
     """The cloud's global float64 x, y and z, and the scalar fields ``names``."""
     fields = {name: read_field(cloud, name) for name in names}
-    kinds = [(axis, np.float64) for axis in "xyz"] + [(n, v.dtype) for n, v in fields.items()]
-    records = np.empty(cloud.size(), kinds)
+    columns = [(axis, np.float64) for axis in "xyz"] + [(n, v.dtype) for n, v in fields.items()]
+    records = np.empty(cloud.size(), columns)
     local, shift = _host_view(cloud.points(), (cloud.size(), 3)), cloud.getGlobalShift()
     for column, axis in enumerate("xyz"):
         scaled = local[:, column].astype(np.float64) / cloud.getGlobalScale()
@@ -90,11 +91,11 @@ def part_of(
     reference = cccorelib.ReferenceCloud(cloud)
     reference.reserve(int(chosen.sum()))
     # The host takes ranges of indices, but no arrays.
-    runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-    for first in range(0, len(runs), _RUNS_PER_PAUSE):
+    ranges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+    for first in range(0, len(ranges), _RANGES_PER_CANCEL_CHECK):
         if monitor.cancelled():
             raise bridge.Cancelled
-        for start, stop in runs[first : first + _RUNS_PER_PAUSE].tolist():
+        for start, stop in ranges[first : first + _RANGES_PER_CANCEL_CHECK].tolist():
             reference.addPointIndex(start, stop)
     part = cloud.partialClone(reference)
     part.copyGlobalShiftAndScale(cloud)

@@ -15,7 +15,7 @@ _EXISTING, _CHECK = "Use existing…", "Check"
 
 
 def _set_up() -> bridge.Engine:
-    with window.waiting("Setting up the Silvapoint engine") as monitor:
+    with window.showing_progress("Setting up the Silvapoint engine") as monitor:
         engine = bridge.set_up_private(WHEEL, monitor)
     window.log(engine.describe())
     return engine
@@ -23,22 +23,25 @@ def _set_up() -> bridge.Engine:
 
 def _offer(qt: Any, engine: bridge.Engine) -> bridge.Engine | None:
     """Show the engine's state and act on one button. None means that the user closed it."""
-    action = (
-        _SET_UP if not (engine.private and engine.version) else _REPAIR if engine.ready else _UPDATE
-    )
+    if not (engine.private and engine.version):
+        action = _SET_UP
+    else:
+        action = _REPAIR if engine.ready else _UPDATE
     text = (
         f"{engine.describe()}\n\n'{action}' installs it in {bridge.home()}. That takes a few "
-        "minutes, a network and about 2 GB (5 GB with an NVIDIA GPU). It needs no administrator "
-        "rights and leaves CloudCompare's own Python as it is."
+        "minutes, internet access and about 2 GB (5 GB with an NVIDIA GPU). It needs no "
+        "administrator rights and leaves CloudCompare's own Python as it is."
     )
-    choices = [action, _EXISTING, *[_CHECK] * bool(engine.version)]
+    choices = [action, _EXISTING]
+    if engine.version:
+        choices.append(_CHECK)
     choice = messages.choose(qt, TITLE, text, choices[::-1] if engine.ready else choices)
     if choice == _EXISTING:
         prompt = "The folder of a Python environment that has Silvapoint"
         folder = qt.QtWidgets.QFileDialog.getExistingDirectory(None, prompt)
         return bridge.use_existing(Path(folder), bridge.Monitor()) if folder else engine
     if choice == _CHECK:
-        with window.waiting("Checking the engine") as monitor:
+        with window.showing_progress("Checking the engine") as monitor:
             findings = engine.doctor(monitor)
         messages.choose(qt, TITLE, engine.describe(), [], findings)
         return engine

@@ -17,15 +17,26 @@ class _Control:
     set: Callable[[Any], None]
 
 
+def _precision(low: float, high: float) -> tuple[int, float]:
+    """The decimals and the step of a spin box for values from ``low`` to ``high``."""
+    decimals = 3 if high <= 30 else 1
+    if 0 < low < 0.001:
+        decimals = 4
+    if high <= 0.1:
+        return decimals, 0.0005
+    return decimals, 0.01 if high <= 10 else 1
+
+
 def _number(qt: Any, parameter: dict[str, Any]) -> _Control:
     """A spin box. Where the default is None, one step below the range stands for that."""
-    whole, optional = parameter["kind"] == "integer", parameter["default"] is None
-    box = qt.QtWidgets.QSpinBox() if whole else qt.QtWidgets.QDoubleSpinBox()
+    is_integer, optional = parameter["kind"] == "integer", parameter["default"] is None
+    box = qt.QtWidgets.QSpinBox() if is_integer else qt.QtWidgets.QDoubleSpinBox()
     low, high = parameter["bounds"]
-    if not whole:
-        box.setDecimals(4 if 0 < low < 0.001 else 3 if high <= 30 else 1)
-        box.setSingleStep(0.0005 if high <= 0.1 else 0.01 if high <= 10 else 1)
-    box.setRange(low - optional * box.singleStep(), high)
+    if not is_integer:
+        decimals, step = _precision(low, high)
+        box.setDecimals(decimals)
+        box.setSingleStep(step)
+    box.setRange(low - box.singleStep() if optional else low, high)
     box.setSuffix(f" {parameter['unit']}".rstrip())
     box.setSpecialValueText("not set" if optional else "")
     return _Control(
@@ -83,7 +94,7 @@ def ask(
     dialog = new_dialog(qt, TOOLS[tool]["label"], TOOLS[tool]["help"])
     basic, advanced = widgets.QWidget(), widgets.QWidget()
     forms = {False: widgets.QFormLayout(basic), True: widgets.QFormLayout(advanced)}
-    controls, unusual = {}, False
+    controls, advanced_changed = {}, False
     for parameter in options_of(tool):
         name = parameter["name"]
         control = controls[name] = _control(qt, parameter, fields)
@@ -91,29 +102,29 @@ def ask(
         control.widget.setObjectName(name)
         control.widget.setToolTip(f"<p>{html.escape(parameter['help'])}</p>")
         forms[parameter["advanced"]].addRow(parameter["label"], control.widget)
-        unusual |= parameter["advanced"] and values[name] != defaults[name]
+        advanced_changed |= parameter["advanced"] and values[name] != defaults[name]
 
     def restore(*_: object) -> None:
         for name, control in controls.items():
             control.set(defaults[name])
 
-    def unfold(shown: bool) -> None:
+    def show_advanced(shown: bool) -> None:
         advanced.setVisible(shown)
         dialog.layout().activate()
         dialog.resize(dialog.width(), dialog.layout().totalHeightForWidth(dialog.width()))
 
     # A remembered advanced value must not act unseen.
-    fold = widgets.QCheckBox("Show advanced options")
-    fold.setChecked(unusual)
-    fold.toggled.connect(unfold)
+    advanced_switch = widgets.QCheckBox("Show advanced options")
+    advanced_switch.setChecked(advanced_changed)
+    advanced_switch.toggled.connect(show_advanced)
     kinds = widgets.QDialogButtonBox.StandardButton
     buttons = widgets.QDialogButtonBox(kinds.Ok | kinds.Cancel | kinds.RestoreDefaults)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     buttons.button(kinds.RestoreDefaults).clicked.connect(restore)
-    for part in (basic, fold, advanced, buttons):
+    for part in (basic, advanced_switch, advanced, buttons):
         dialog.layout().addWidget(part)
-    advanced.setVisible(unusual)
+    advanced.setVisible(advanced_changed)
 
     accepted = dialog.exec()
     chosen = {name: control.get() for name, control in controls.items()}

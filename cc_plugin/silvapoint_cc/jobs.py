@@ -17,7 +17,7 @@ from .bundle import TOOLS, bridge
 # The fields that `segment` adds, and the colour scale of each.
 _RESULTS = {"component": "component", "wood_prob": "wood_prob", "height_above_ground": ""}
 CORRECTIONS = "wood_correction"
-_MARKS = ("classification", "withheld", "withheld_flag", CORRECTIONS)
+_INPUT_FIELDS = ("classification", "withheld", "withheld_flag", CORRECTIONS)
 PARTS = {"wood": 1, "leaf": 0, "ground": 2, "unusable": -1}
 _FUELS = {
     "ground": 1,
@@ -32,7 +32,7 @@ _FUELS = {
 }
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     """As the engine compares field names."""
     return re.sub("^scalar_", "", name.strip().lower().replace(" ", "_"))
 
@@ -41,7 +41,7 @@ def file_stem(name: str) -> str:
     return re.sub(r"[^\w -]", "_", name)[:60].strip() or "cloud"
 
 
-class _Reworded(bridge.Monitor):
+class _RewordingMonitor(bridge.Monitor):
     """A monitor whose warnings are put into other words."""
 
     def __init__(self, monitor: bridge.Monitor, reword: Callable[[str], str]) -> None:
@@ -57,8 +57,8 @@ class _Reworded(bridge.Monitor):
         return self.monitor.cancelled()
 
 
-class _Exchange:
-    """Clouds as files in a scratch folder, and the engine's words about those files."""
+class _FileExchange:
+    """Clouds as files in a scratch folder, and the engine's messages about those files."""
 
     def __init__(self, folder: Path, engine: bridge.Engine, monitor: bridge.Monitor) -> None:
         self.inputs, self.outputs = folder / "in", folder / "out"
@@ -69,8 +69,8 @@ class _Exchange:
     def send(self, cloud: pycc.ccPointCloud, wanted: Sequence[str]) -> None:
         """Write ``cloud``, with those of the ``wanted`` fields that it has in any spelling."""
         clouds.require_points(cloud)
-        plain = {_plain(name) for name in wanted} - set("xyz")
-        names = [name for name in clouds.field_names(cloud) if _plain(name) in plain]
+        plain = {_normalised(name) for name in wanted} - set("xyz")
+        names = [name for name in clouds.field_names(cloud) if _normalised(name) in plain]
         self.send_records(cloud.getName(), clouds.as_records(cloud, names))
 
     def send_records(self, name: str, records: np.ndarray) -> None:
@@ -83,18 +83,18 @@ class _Exchange:
         np.save(self.files[-1], records)
 
     def run(self, tool: str, arguments: dict[str, Any]) -> str:
-        monitor = _Reworded(self.monitor, lambda text: self._reworded(text, tool))
+        monitor = _RewordingMonitor(self.monitor, lambda text: self._reworded(text, tool))
         try:
             return self._reworded(self.engine.run(tool, arguments, monitor), tool)
         except bridge.EngineError as error:
             raise bridge.EngineError(self._reworded(str(error), tool)) from None
 
     def _reworded(self, text: str, tool: str) -> str:
-        """Speak of clouds and of the dialog's labels, not of files and parameter names."""
+        """``text`` with clouds and the dialog's labels in place of files and parameter names."""
         for file in self.files:
             for spelling in (file, self.outputs / file.name):
                 text = text.replace(str(spelling), file.stem)
-            text = text.replace(file.name, file.stem + " " * 4)  # tables stay aligned
+            text = text.replace(file.name, file.stem.ljust(len(file.name)))  # tables stay aligned
         for parameter in TOOLS[tool]["parameters"]:
             text = text.replace(f" ('{parameter['name']}')", "")
             text = text.replace(f"'{parameter['name']}'", f"'{parameter['label']}'")
@@ -102,18 +102,20 @@ class _Exchange:
 
 
 @contextlib.contextmanager
-def exchanging(engine: bridge.Engine, monitor: bridge.Monitor) -> Iterator[_Exchange]:
+def file_exchange(engine: bridge.Engine, monitor: bridge.Monitor) -> Iterator[_FileExchange]:
     with tempfile.TemporaryDirectory(prefix="silvapoint-") as folder:
-        yield _Exchange(Path(folder), engine, monitor)
+        yield _FileExchange(Path(folder), engine, monitor)
 
 
 def _apply_labels(cloud: pycc.ccPointCloud, file: Path, results: dict[str, str]) -> None:
     """Put the fields of ``file`` that ``results`` names on ``cloud``, and show the first."""
     records = np.load(file)
-    spelled = {_plain(name): name for name in records.dtype.names}
+    spelled = {_normalised(name): name for name in records.dtype.names}
     for name, colours in results.items():
-        clouds.write_field(cloud, spelled[_plain(name)], records[spelled[_plain(name)]], colours)
-    clouds.show_field(cloud, spelled[_plain(next(iter(results)))])
+        clouds.write_field(
+            cloud, spelled[_normalised(name)], records[spelled[_normalised(name)]], colours
+        )
+    clouds.show_field(cloud, spelled[_normalised(next(iter(results)))])
 
 
 def separate(
@@ -129,10 +131,10 @@ def separate(
         del results[prefix + "height_above_ground"]
     if options.get("classify_ground"):
         results["classification"] = ""
-    with exchanging(engine, monitor) as exchange:
+    with file_exchange(engine, monitor) as exchange:
         for cloud in selection:
             # Existing fields of the results' names go too: the engine knows which it may replace.
-            exchange.send(cloud, [*_MARKS, *results])
+            exchange.send(cloud, [*_INPUT_FIELDS, *results])
         failure = None
         try:
             files = {"inputs": exchange.files, "output": exchange.outputs}
@@ -147,7 +149,7 @@ def separate(
     return summary
 
 
-def into_folder(
+def run_into_folder(
     tool: str,
     cloud: pycc.ccPointCloud,
     options: dict[str, Any],
@@ -157,8 +159,8 @@ def into_folder(
 ) -> str:
     """Run a tool that fills the folder ``options["output"]``, and add ``results`` to ``cloud``."""
     named = [options.get(name) or "" for name in ("label_field", "tree_field")]
-    with exchanging(engine, monitor) as exchange:
-        exchange.send(cloud, [*_MARKS, "wood_prob", "scan_id", "point_source_id", *named])
+    with file_exchange(engine, monitor) as exchange:
+        exchange.send(cloud, [*_INPUT_FIELDS, "wood_prob", "scan_id", "point_source_id", *named])
         given = {"inputs": exchange.files, "point_format": "npy"}
         summary = exchange.run(tool, {**options, **given})
     points = Path(options["output"], "points.npy")
@@ -173,12 +175,13 @@ def into_folder(
 def label_field(cloud: pycc.ccPointCloud) -> str:
     """The cloud's ``component`` field: the one on display if it has several."""
     names = clouds.field_names(cloud)
-    plain = {_plain(name) for name in names}
+    plain = {_normalised(name) for name in names}
     found = [
         name
         for name in names
-        if _plain(name).endswith("component") and _plain(name)[:-9] + "wood_prob" in plain
-    ] or [name for name in names if _plain(name) == "component"]
+        if _normalised(name).endswith("component")
+        and _normalised(name)[: -len("component")] + "wood_prob" in plain
+    ] or [name for name in names if _normalised(name) == "component"]
     if not found:
         raise bridge.EngineError(
             f"The cloud '{cloud.getName()}' has no labels yet. "
@@ -214,7 +217,7 @@ def split(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.c
 
 def split_fuels(cloud: pycc.ccPointCloud, monitor: bridge.Monitor) -> dict[str, pycc.ccPointCloud]:
     """The same by fuel class."""
-    found = [name for name in clouds.field_names(cloud) if _plain(name) == "fuel_class"]
+    found = [name for name in clouds.field_names(cloud) if _normalised(name) == "fuel_class"]
     if not found:
         raise bridge.EngineError(
             f"The cloud '{cloud.getName()}' has no fuel classes yet. "
@@ -231,7 +234,7 @@ def evaluate(
 ) -> str:
     """The tables of figures. The report goes to ``options["output"]``."""
     wanted = [options["truth_field"], options["predicted_field"]]
-    with exchanging(engine, monitor) as exchange:
+    with file_exchange(engine, monitor) as exchange:
         for cloud in selection:
             exchange.send(cloud, wanted)
         return exchange.run("evaluate", {**options, "predicted": exchange.files})

@@ -14,8 +14,10 @@ import pycc
 from . import clouds, jobs
 from .bundle import bridge
 
-_FACES_PER_PAUSE = 50_000
+_FACES_PER_CANCEL_CHECK = 50_000
 _MODEL_COLOUR = (1.0, 0.95, 0.8)
+_HUE_STEP = 0.382  # the golden angle as a share of a turn, which keeps successive trees distinct
+_SATURATION, _BRIGHTNESS = 0.7, 0.95
 
 
 def _mesh(file: Path, like: pycc.ccPointCloud, monitor: bridge.Monitor) -> list[pycc.ccHObject]:
@@ -35,10 +37,10 @@ def _mesh(file: Path, like: pycc.ccPointCloud, monitor: bridge.Monitor) -> list[
     vertices.setName("vertices")
     vertices.setEnabled(False)
     mesh = pycc.ccMesh(vertices)
-    for first in range(0, len(faces), _FACES_PER_PAUSE):
+    for first in range(0, len(faces), _FACES_PER_CANCEL_CHECK):
         if monitor.cancelled():
             raise bridge.Cancelled
-        for corners in faces["corners"][first : first + _FACES_PER_PAUSE].tolist():
+        for corners in faces["corners"][first : first + _FACES_PER_CANCEL_CHECK].tolist():
             mesh.addTriangle(*corners)
     mesh.showColors(True)
     return [mesh, vertices]
@@ -57,8 +59,8 @@ def measure(
     engine: bridge.Engine,
     monitor: bridge.Monitor,
 ) -> tuple[str, list[list[pycc.ccHObject]]]:
-    """The summary, and lines of entities in which each is the parent of the next."""
-    summary = jobs.into_folder("qsm", cloud, options, {"tree_id": ""}, engine, monitor)
+    """The summary, and chains of entities in which each is the parent of the next."""
+    summary = jobs.run_into_folder("qsm", cloud, options, {"tree_id": ""}, engine, monitor)
     folder, tree_id = Path(options["output"]), clouds.read_field(cloud, "tree_id")
     with (folder / "trees.csv").open(encoding="utf-8-sig", newline="") as stream:
         rows = list(csv.DictReader(stream))
@@ -67,7 +69,7 @@ def measure(
         monitor.report(number / len(rows), "Adding the trees")
         points = clouds.part_of(cloud, tree_id == int(row["tree_id"]), monitor)
         points.setName(_title(row))
-        points.colorize(*colorsys.hsv_to_rgb(0.382 * number % 1, 0.7, 0.95), 1.0)
+        points.colorize(*colorsys.hsv_to_rgb(_HUE_STEP * number % 1, _SATURATION, _BRIGHTNESS), 1.0)
         points.showSF(False)
         points.showColors(True)
         entities.append([points])

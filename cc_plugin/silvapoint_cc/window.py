@@ -52,7 +52,7 @@ class ProgressDialog(bridge.Monitor):
 
 
 @contextlib.contextmanager
-def waiting(title: str) -> Iterator[ProgressDialog]:
+def showing_progress(title: str) -> Iterator[ProgressDialog]:
     """Show progress and keep the window alive, with the entities locked against changes.
 
     The wait stays inside the action, because Python threads stop when an action returns.
@@ -68,15 +68,15 @@ def waiting(title: str) -> Iterator[ProgressDialog]:
         refresh()
 
 
-def add_group(name: str, lines: Sequence[Sequence[pycc.ccHObject]]) -> None:
-    """A group with the first of each of ``lines``, in which each is the parent of the next.
+def add_group(name: str, chains: Sequence[Sequence[pycc.ccHObject]]) -> None:
+    """A group with the first of each of ``chains``, in which each is the parent of the next.
 
     In 2.13 a child vanishes when Python collects it, unless it is added to the tree too.
     """
     host, group = pycc.GetInstance(), pycc.ccHObject(name)
     host.addToDB(group, autoRedraw=False)
-    for line in lines:
-        for parent, child in zip([group, *line], line):
+    for chain in chains:
+        for parent, child in zip([group, *chain], chain):
             parent.addChild(child)
             host.addToDB(child, autoExpandDBTree=parent is group, autoRedraw=False)
 

@@ -10,16 +10,16 @@ from typing import Any, Callable
 from qgis import core
 
 from . import outputs
-from .arguments import Arguments
+from .arguments import ArgumentReader
 from .bundle import FOLDER, TOOLS, bridge
-from .catalogue import SET_UP, Entry
+from .catalogue import SET_UP, AlgorithmEntry
 from .definitions import Declared, definitions_of, is_optional, key_of
 
 # How the engine's messages name a parameter.
 _MENTION = re.compile(r"(\b(?:[Ss]et|Give|needs|or)|(?<='),) '(\w+)'")
 
 
-class _Feedback(bridge.Monitor):
+class _FeedbackMonitor(bridge.Monitor):
     def __init__(self, feedback: Any, reworded: Callable[[str], str] = str) -> None:
         self.feedback, self.reworded, self.stage = feedback, reworded, ""
 
@@ -55,7 +55,7 @@ class _Algorithm(core.QgsProcessingAlgorithm):
 
 
 class ToolAlgorithm(_Algorithm):
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: AlgorithmEntry) -> None:
         super().__init__()
         self.entry, self.declared = entry, entry.parameters
 
@@ -75,13 +75,13 @@ class ToolAlgorithm(_Algorithm):
         return _with_labels(TOOLS[self.entry.tool]["help"])
 
     def shortHelpString(self) -> str:
-        def text(own: str) -> str:
-            return html.escape(_with_labels(own), quote=False)
+        def text(help_text: str) -> str:
+            return html.escape(_with_labels(help_text), quote=False)
 
         items = (
-            f"<b>{own['label']}</b>: {text(own['help'])}"
-            for own in self.declared
-            if not own["advanced"]
+            f"<b>{parameter['label']}</b>: {text(parameter['help'])}"
+            for parameter in self.declared
+            if not parameter["advanced"]
         )
         return "\n".join([text(self.shortDescription()), *items])
 
@@ -93,12 +93,12 @@ class ToolAlgorithm(_Algorithm):
     def checkParameterValues(self, values: dict[str, Any], context: Any) -> tuple[bool, str]:
         """QGIS would load clouds to check them, refuse some, and leave sidecars by the others."""
         clouds = {
-            own.name()
-            for own in self.parameterDefinitions()
-            if own.type() in ("multilayer", "pointcloud")
+            definition.name()
+            for definition in self.parameterDefinitions()
+            if definition.type() in ("multilayer", "pointcloud")
         }
         return super().checkParameterValues(
-            {k: v for k, v in values.items() if k not in clouds}, context
+            {name: value for name, value in values.items() if name not in clouds}, context
         )
 
     def _destination(self, declared: Declared, values: dict[str, Any], context: Any) -> Path | None:
@@ -113,7 +113,7 @@ class ToolAlgorithm(_Algorithm):
             raise core.QgsProcessingException(
                 f"{declared['label']}: choose a file, or a temporary file."
             )
-        self.details[key] = outputs.withhold(context, text)
+        self.details[key] = outputs.defer_loading(context, text)
         if not text and is_optional(declared):  # as the batch dialog gives an empty cell
             return None
         path = Path(text).absolute()
@@ -127,20 +127,29 @@ class ToolAlgorithm(_Algorithm):
 
     def prepareAlgorithm(self, values: dict[str, Any], context: Any, feedback: Any) -> bool:
         """Layers are read here, on the main thread."""
-        reader = Arguments(self, values, context)
+        reader = ArgumentReader(self, values, context)
         self.details: dict[str, Any] = {}
-        self.results = [own for own in self.declared if own["kind"].endswith("output")]
+        self.results = [
+            parameter for parameter in self.declared if parameter["kind"].endswith("output")
+        ]
         self.arguments = {
-            own["name"]: reader.of(own) for own in self.declared if own not in self.results
+            parameter["name"]: reader.of(parameter)
+            for parameter in self.declared
+            if parameter not in self.results
         }
-        asked = {own["name"]: self._destination(own, values, context) for own in self.results}
+        asked = {
+            parameter["name"]: self._destination(parameter, values, context)
+            for parameter in self.results
+        }
         paths = [path for path in asked.values() if path]
         for name, path in asked.items():
             if path and path.resolve() in map(Path.resolve, reader.read):
                 raise core.QgsProcessingException(
                     f"The output {path} is also an input. Choose another name."
                 )
-            self.arguments[name] = path and outputs.free_path(path, context.project(), paths)
+            self.arguments[name] = (
+                outputs.free_path(path, context.project(), paths) if path else None
+            )
             if self.arguments[name] != path:
                 feedback.pushWarning(
                     f"QGIS would go on showing the old {path}, so {self.arguments[name]} is "
@@ -149,13 +158,13 @@ class ToolAlgorithm(_Algorithm):
         return True
 
     def _in_dialog_terms(self, message: str) -> str:
-        labels = {own["name"]: own["label"] for own in self.declared}
+        labels = {parameter["name"]: parameter["label"] for parameter in self.declared}
         return _MENTION.sub(lambda found: f"{found[1]} '{labels.get(found[2], found[2])}'", message)
 
     def processAlgorithm(
         self, values: dict[str, Any], context: Any, feedback: Any
     ) -> dict[str, str]:
-        monitor = _Feedback(feedback, self._in_dialog_terms)
+        monitor = _FeedbackMonitor(feedback, self._in_dialog_terms)
         try:
             engine = bridge.find_engine(monitor)
             if not engine.ready:
@@ -167,7 +176,9 @@ class ToolAlgorithm(_Algorithm):
             raise core.QgsProcessingException(self._in_dialog_terms(str(error))) from None
         for line in filter(None, summary.splitlines()):
             feedback.pushConsoleInfo(line.replace("  ", "\N{NO-BREAK SPACE}" * 2))
-        written = {key_of(own): self.arguments[own["name"]] for own in self.results}
+        written = {
+            key_of(parameter): self.arguments[parameter["name"]] for parameter in self.results
+        }
         for key, path in written.items():
             self._show(context, key, path)
         return {key: str(path) for key, path in written.items() if path}
@@ -178,7 +189,8 @@ class ToolAlgorithm(_Algorithm):
         if self.details.get(key) is not None:
             outputs.show(context, path, self.details[key])
         inside = [file for pattern in self.entry.shown for file in sorted(path.glob(pattern))]
-        for file in [path] if path.name.endswith(outputs.COPC) else inside[: outputs.MOST_LOADED]:
+        files = [path] if path.name.endswith(outputs.COPC) else inside[: outputs.MAX_LAYERS_LOADED]
+        for file in files:
             of_several = file != path and self.entry.shown[0].startswith("*/")
             prefix = f"{file.relative_to(path).parts[0]} " if of_several else ""
             outputs.show_file(context, file, key, prefix)
@@ -200,9 +212,9 @@ class SetUpEngine(_Algorithm):
     def shortHelpString(self) -> str:
         return (
             "Installs, updates or repairs the engine that the other algorithms run in. That takes "
-            "a few minutes, a network and about 2 GB (5 GB with an NVIDIA GPU). It needs no "
+            "a few minutes, internet access and about 2 GB (5 GB with an NVIDIA GPU). It needs no "
             "administrator rights and leaves the Python of QGIS as it is. After a cancelled or "
-            "broken download, run it again.\n<b>Existing engine</b>: for a site without a network, "
+            "broken download, run it again.\n<b>Existing engine</b>: without internet access, "
             "the folder of a Python environment that already has Silvapoint."
         )
 
@@ -216,7 +228,10 @@ class SetUpEngine(_Algorithm):
     def processAlgorithm(
         self, values: dict[str, Any], context: Any, feedback: Any
     ) -> dict[str, str]:
-        existing, monitor = self.parameterAsFile(values, "EXISTING", context), _Feedback(feedback)
+        existing, monitor = (
+            self.parameterAsFile(values, "EXISTING", context),
+            _FeedbackMonitor(feedback),
+        )
         try:
             if existing:
                 engine = bridge.use_existing(Path(existing), monitor)

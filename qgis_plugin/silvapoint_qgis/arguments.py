@@ -24,7 +24,7 @@ def _crs_text(crs: Any) -> str | None:
     return crs.authid() if crs.authid().startswith("EPSG:") else crs.toWkt()
 
 
-def _as_saved(layer: Any) -> bool:
+def _matches_its_file(layer: Any) -> bool:
     """Whether reading the layer's file gives what QGIS shows."""
     provider = layer.dataProvider()
     unchanged = not (layer.subsetString() or layer.isModified()) and layer.crs() == provider.crs()
@@ -33,7 +33,7 @@ def _as_saved(layer: Any) -> bool:
     return unchanged and whole and path is not None and path.suffix.lower() in (".gpkg", ".shp")
 
 
-class Arguments:
+class ArgumentReader:
     """Reads one run's values. ``read`` collects the files behind layers that were copied."""
 
     def __init__(self, algorithm: Any, values: dict[str, Any], context: Any) -> None:
@@ -70,7 +70,7 @@ class Arguments:
     def _polygons(self, key: str) -> str | None:
         if not self._given(key):
             return None
-        # The engine mends invalid polygons.
+        # The engine repairs invalid polygons.
         check = self.context.invalidGeometryCheck()
         self.context.setInvalidGeometryCheck(
             core.QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck
@@ -87,7 +87,7 @@ class Arguments:
         )
         path = file_of(layer) if layer is not None else None
         self.read += [path] if path else []
-        if path and not limited and _as_saved(layer):
+        if path and not limited and _matches_its_file(layer):
             name = (
                 core.QgsProviderRegistry.instance()
                 .decodeUri("ogr", layer.source())

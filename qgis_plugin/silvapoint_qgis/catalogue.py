@@ -14,7 +14,9 @@ SET_UP, SPECIES, TERRESTRIAL = "Getting started", "Tree species", "Terrestrial s
 
 
 @dataclass(frozen=True)
-class Entry:
+class AlgorithmEntry:
+    """One algorithm. By default it takes its name and label from its tool."""
+
     tool: str
     group: str
     name: str = ""
@@ -25,12 +27,13 @@ class Entry:
     @property
     def parameters(self) -> list[dict[str, Any]]:
         changed = (
-            (own, self.changes.get(own["name"], {})) for own in TOOLS[self.tool]["parameters"]
+            (parameter, self.changes.get(parameter["name"], {}))
+            for parameter in TOOLS[self.tool]["parameters"]
         )
-        return [{**own, **change} for own, change in changed if change is not None]
+        return [{**parameter, **change} for parameter, change in changed if change is not None]
 
 
-def entries() -> list[Entry]:
+def entries() -> list[AlgorithmEntry]:
     one_scan = {
         "inputs": {"kind": "cloud", "label": "Point cloud", "help": "A scan of a tree or a plot."},
         "output": {"label": "Labelled cloud", "help": "Its extension sets its format."},
@@ -50,11 +53,11 @@ def entries() -> list[Entry]:
     maps = ("crowns.gpkg", "trees.gpkg")
     rasters = tuple(f"rasters/{name}*.tif" for name in ("terrain", "surface", "ladder", "canopy"))
     special = [
-        Entry("species_example", SET_UP, shown=("imagery/*.tif", "*_training.gpkg")),
-        Entry("species_dataset", SPECIES, shown=("metadata/*.gpkg",)),
-        Entry("segment", TERRESTRIAL, changes=one_scan),
-        Entry("qsm", TERRESTRIAL, changes={"inputs": one_scan["inputs"]}, shown=maps),
-        Entry(
+        AlgorithmEntry("species_example", SET_UP, shown=("imagery/*.tif", "*_training.gpkg")),
+        AlgorithmEntry("species_dataset", SPECIES, shown=("metadata/*.gpkg",)),
+        AlgorithmEntry("segment", TERRESTRIAL, changes=one_scan),
+        AlgorithmEntry("qsm", TERRESTRIAL, changes={"inputs": one_scan["inputs"]}, shown=maps),
+        AlgorithmEntry(
             "qsm",
             TERRESTRIAL,
             "qsmfolder",
@@ -62,7 +65,7 @@ def entries() -> list[Entry]:
             {"inputs": scans["inputs"], "measured": None},
             ("*/trees.gpkg",),
         ),
-        Entry(
+        AlgorithmEntry(
             "segment",
             TERRESTRIAL,
             "segmentfolder",
@@ -70,8 +73,8 @@ def entries() -> list[Entry]:
             scans,
             ("*.copc.laz",),
         ),
-        Entry("fuels", TERRESTRIAL, changes={"inputs": one_scan["inputs"]}, shown=rasters),
-        Entry(
+        AlgorithmEntry("fuels", TERRESTRIAL, changes={"inputs": one_scan["inputs"]}, shown=rasters),
+        AlgorithmEntry(
             "fuels",
             TERRESTRIAL,
             "fuelsfolder",
@@ -80,5 +83,7 @@ def entries() -> list[Entry]:
             ("*/rasters/canopy_bulk_density.tif",),
         ),
     ]
-    plain = [tool for tool in TOOLS if tool not in {"simulate", *(own.tool for own in special)}]
-    return special + [Entry(tool, SPECIES if "species" in tool else TERRESTRIAL) for tool in plain]
+    plain = [tool for tool in TOOLS if tool not in {"simulate", *(entry.tool for entry in special)}]
+    return special + [
+        AlgorithmEntry(tool, SPECIES if "species" in tool else TERRESTRIAL) for tool in plain
+    ]

@@ -89,7 +89,7 @@ def _value(key: str, label: str, declared: Declared, optional: bool) -> Any:
 
 
 def _definitions(declared: Declared) -> tuple[list[Any], list[Any]]:
-    """Those that are as prominent as ``declared``, and those that are always folded away."""
+    """Those that are advanced only if ``declared`` is, and those that always are."""
     kind, key, label, optional = (
         declared["kind"],
         key_of(declared),
@@ -140,11 +140,11 @@ def _definitions(declared: Declared) -> tuple[list[Any], list[Any]]:
 
 
 def definitions_of(declared: Declared) -> list[Any]:
-    shown, folded = _definitions(declared)
-    for definition in shown + folded:
+    shown, advanced = _definitions(declared)
+    for definition in shown + advanced:
         definition.setHelp(declared["help"])
-    for definition in folded + shown * declared["advanced"]:
+    for definition in shown + advanced if declared["advanced"] else advanced:
         definition.setFlags(
             definition.flags() | core.QgsProcessingParameterDefinition.Flag.FlagAdvanced
         )
-    return shown + folded
+    return shown + advanced

@@ -12,8 +12,8 @@ from qgis.PyQt.QtGui import QColor
 from .arguments import file_of
 
 COPC = ".copc.laz"
-MOST_LOADED = 20
-_alive: list[Any] = []  # QGIS skips a post-processor that Python has collected
+MAX_LAYERS_LOADED = 20
+_post_processors: list[Any] = []  # QGIS skips a post-processor that Python has collected
 
 
 def _split(path: Path) -> tuple[str, str]:
@@ -50,7 +50,7 @@ def free_path(path: Path, project: Any, rewritten: list[Path]) -> Path:
 
     if (path / "silvapoint.json").exists() and in_use(path):  # results that a run would replace
         folders = (path.with_name(f"{path.name}_{number}") for number in count(2))
-        return next(own for own in folders if not own.exists())
+        return next(folder for folder in folders if not folder.exists())
     stale = _has_sidecar(path) and (
         as_copc(path) not in rewritten or as_copc(path).resolve() in opened
     )
@@ -66,7 +66,9 @@ def _show_classes(layer: Any) -> None:
     raster = gdal.Open(layer.source())
     band = raster.GetRasterBand(1)
     tags = band.GetMetadata()
-    names = {int(key[6:]): name for key, name in tags.items() if key.startswith("CLASS_")}
+    names = {
+        int(key[len("CLASS_") :]): name for key, name in tags.items() if key.startswith("CLASS_")
+    }
     if names:
         classes = [
             core.QgsPalettedRasterRenderer.Class(
@@ -87,8 +89,8 @@ class _Styler(core.QgsProcessingLayerPostProcessorInterface):
 
 def show(context: Any, path: Path, details: Any) -> None:
     """Load ``path`` when the run ends."""
-    _alive.append(_Styler())
-    details.setPostProcessor(_alive[-1])
+    _post_processors.append(_Styler())
+    details.setPostProcessor(_post_processors[-1])
     context.addLayerToLoadOnCompletion(str(path), details)
 
 
@@ -109,7 +111,7 @@ def show_file(context: Any, path: Path, key: str, prefix: str) -> None:
         )
 
 
-def withhold(context: Any, path: str) -> Any:
+def defer_loading(context: Any, path: str) -> Any:
     """Take ``path`` off the layers to load, until it exists. Returns its details if it was on."""
     layers = context.layersToLoadOnCompletion()
     details = layers.pop(path, None)

@@ -1,4 +1,4 @@
-"""A main window round the pycc double: ``double_window.py VERSION PLUGIN_FOLDER...``."""
+"""A main window around the pycc double: ``double_window.py VERSION PLUGIN_FOLDER...``."""
 
 import importlib
 import sys

@@ -1,4 +1,4 @@
-"""A user's visit, played inside the host. It runs unchanged in the real one and in the double.
+"""A user's session, scripted inside the host. It runs unchanged in the real one and in the double.
 
 The host imports this file as a plugin. It presses the real menu entries and buttons, and leaves
 what it saw in the folder ``SCENARIO_FOLDER``, with screenshots.
@@ -229,16 +229,16 @@ def measure(cloud):
         "Measure trees and their volumes", pictured("qsm", "OK"), pictured("volumes", "Close")
     )
     group, members = last_group()
-    meshes = [own for own in members if isinstance(own, pycc.ccMesh)]
-    seen["meshes"] = [[own.size(), shift_of(own.getAssociatedCloud())] for own in meshes]
+    meshes = [entity for entity in members if isinstance(entity, pycc.ccMesh)]
+    seen["meshes"] = [[entity.size(), shift_of(entity.getAssociatedCloud())] for entity in meshes]
     seen["trees"] = {
-        own.getName().split(" (")[0]: np.unique(values(own, "tree_id")).tolist()
-        for own in members
-        if isinstance(own, pycc.ccPointCloud)
+        entity.getName().split(" (")[0]: np.unique(values(entity, "tree_id")).tolist()
+        for entity in members
+        if isinstance(entity, pycc.ccPointCloud)
     }
     screenshot("trees")
-    for own in members:
-        own.setEnabled(isinstance(own, pycc.ccMesh))
+    for entity in members:
+        entity.setEnabled(isinstance(entity, pycc.ccMesh))
     pycc.GetInstance().redrawAll()
     screenshot("cylinders")
     group.setEnabled(False)
@@ -250,7 +250,7 @@ def map_fuels(cloud):
     seen["shown fuel"] = fields(cloud)[cloud.getCurrentDisplayedScalarFieldIndex()]
     screenshot("fuel classes")
     seen["split fuels"] = use("Split into fuel classes")
-    seen["fuel parts"] = {own.getName(): own.size() for own in last_group()[1]}
+    seen["fuel parts"] = {entity.getName(): entity.size() for entity in last_group()[1]}
     np.save(FOLDER / "fuel_class.npy", values(cloud, "fuel_class"))
 
 

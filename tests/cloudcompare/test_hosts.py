@@ -14,6 +14,7 @@ import silvapoint
 from silvapoint.io import Cloud
 
 MAP_ORIGIN = np.array([512_300, 5_412_300, 300])
+pytestmark = pytest.mark.slow
 real = pytest.mark.skipif(
     not os.environ.get("SILVAPOINT_CLOUDCOMPARE"),
     reason="SILVAPOINT_CLOUDCOMPARE does not name a CloudCompare with its Python runtime",

@@ -66,7 +66,7 @@ def fields(cloud):
     return {field._name: field._values() for field in cloud._fields}
 
 
-def test_kind_1_the_plugin_loads_without_engine_or_torch_and_says_what_to_do(plugins, home):
+def test_the_plugin_loads_without_engine_or_torch_and_says_what_to_do(plugins, home):
     code = (
         f"import sys; sys.path += [{str(plugins)!r}, {str(Path(pycc.__file__).parent)!r}]\n"
         "sys.modules.update(dict.fromkeys(['torch', 'numba', 'scipy', 'silvapoint', 'PySide6']))\n"
@@ -80,9 +80,7 @@ def test_kind_1_the_plugin_loads_without_engine_or_torch_and_says_what_to_do(plu
 
 
 @pytest.mark.parametrize("version", ["2.13", "2.14", "2.13 with NumPy 2"])
-def test_kind_6_labels_equal_the_engines_and_parts_keep_shift_and_scale(
-    use, plot, plot_labels, version
-):
+def test_labels_equal_the_engines_and_parts_keep_shift_and_scale(use, plot, plot_labels, version):
     pycc._reset(version)
     cloud = selected(plot.xyz, scale=4.0, truth=plot.fields["true_component"])
     assert use(SEPARATE) == ""
@@ -101,7 +99,7 @@ def test_kind_6_labels_equal_the_engines_and_parts_keep_shift_and_scale(
         assert (fields(part)["truth"] == plot.fields["true_component"][rows]).all()
 
 
-def test_kind_6_the_engine_gets_global_coordinates(use):
+def test_the_engine_gets_global_coordinates(use):
     records = importlib.import_module("silvapoint_cc.clouds").as_records(
         selected(np.array([[1.25, 2.5, 3]]), scale=2.0), []
     )
@@ -169,7 +167,7 @@ def test_a_crashed_engine_gives_one_message(use, tree, stub_engine):
     assert not fields(cloud)
 
 
-def test_kind_4_events_flow_and_cancel_leaves_nothing(use, tree, stub_engine):
+def test_the_window_stays_responsive_and_cancel_leaves_nothing(use, tree, stub_engine):
     stub_engine(
         "import json, time\n"
         "print(json.dumps({'event': 'progress', 'share': 0.5, 'stage': 'Sleeping'}))\n"
@@ -194,9 +192,9 @@ def test_the_double_has_the_real_signatures(data):
     removed = re.findall(r'"removed": \[(.*?)\]', changes.split("pycc.ccScalarField")[0])
 
     def overloads(owner, name):
-        own = api["classes"].get(owner, {})
-        found = {**own.get("methods", {}), **own.get("static", {})}.get(name)
-        return found or [o for base in own.get("bases", []) for o in overloads(base, name)]
+        described = api["classes"].get(owner, {})
+        found = {**described.get("methods", {}), **described.get("static", {})}.get(name)
+        return found or [o for base in described.get("bases", []) for o in overloads(base, name)]
 
     def arguments(overload):
         return re.findall(r"(?:\(|, )(\w+): ", overload.split(" -> ")[0])

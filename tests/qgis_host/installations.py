@@ -8,8 +8,9 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-NAMED = [Path(own) for own in os.environ.get("SILVAPOINT_QGIS", "").split(os.pathsep) if own]
-PREFIXES = NAMED or [Path("/usr")] * Path("/usr/bin/qgis_process").exists()
+NAMED = [Path(name) for name in os.environ.get("SILVAPOINT_QGIS", "").split(os.pathsep) if name]
+DEBIAN = [Path("/usr")] if Path("/usr/bin/qgis_process").exists() else []
+PREFIXES = NAMED or DEBIAN
 
 
 @dataclass
@@ -24,7 +25,9 @@ class Qgis:
             zipped.extractall(folder / "plugins")
         (folder / "tmp").mkdir()
         path = [
-            own for own in os.environ["PATH"].split(os.pathsep) if not own.startswith(sys.prefix)
+            folder_name
+            for folder_name in os.environ["PATH"].split(os.pathsep)
+            if not folder_name.startswith(sys.prefix)
         ]
         settings = {
             # QGIS takes its Python's libraries from the first python3 on the path.
@@ -43,7 +46,8 @@ class Qgis:
         return qgis
 
     def start(self, program, *arguments, **variables):
-        activated = ["micromamba", "run", "-p", self.prefix] * (self.prefix / "conda-meta").exists()
+        is_conda = (self.prefix / "conda-meta").exists()
+        activated = ["micromamba", "run", "-p", self.prefix] if is_conda else []
         line = map(str, [*activated, self.prefix / "bin" / program, *arguments])
         return subprocess.run(
             list(line),
@@ -56,13 +60,13 @@ class Qgis:
     def process(self, *arguments, **variables):
         # Debian's wrapper script passes an option that the program does not know.
         binary = (self.prefix / "bin/qgis_process.bin").exists()
-        return self.start("qgis_process" + ".bin" * binary, *arguments, **variables)
+        return self.start("qgis_process.bin" if binary else "qgis_process", *arguments, **variables)
 
     def attempt(self, algorithm, values, **variables):
         pairs = [
-            f"{key}={own}"
+            f"{key}={item}"
             for key, value in values.items()
-            for own in (value if isinstance(value, list) else [value])
+            for item in (value if isinstance(value, list) else [value])
         ]
         return self.process("--json", "run", f"silvapoint:{algorithm}", "--", *pairs, **variables)
 

@@ -18,19 +18,21 @@ from installations import PREFIXES, Qgis
 import silvapoint
 
 HERE = Path(__file__).parent
+# Every test that takes the ``qgis`` fixture is slow.
+INSTALLATIONS = [pytest.param(prefix, marks=pytest.mark.slow) for prefix in PREFIXES]
 NO_QGIS = pytest.param(
     None, marks=pytest.mark.skip("QGIS is not installed; SILVAPOINT_QGIS can name its prefix")
 )
 
 
-@pytest.fixture(scope="module", params=PREFIXES or [NO_QGIS], ids=str)
+@pytest.fixture(scope="module", params=INSTALLATIONS or [NO_QGIS], ids=str)
 def qgis(request, built, tmp_path_factory):
     return Qgis.with_plugin(request.param, built[3], tmp_path_factory.mktemp("qgis") / "forêt 森林")
 
 
 @pytest.fixture
 def out(tmp_path):
-    """Kind 18: every output goes into a folder with a non-ASCII name."""
+    """Every output goes into a folder with a non-ASCII name."""
     (tmp_path / "forêt 森林").mkdir()
     return tmp_path / "forêt 森林"
 
@@ -49,7 +51,7 @@ def labels(landscape):
 def expected(landscape, tiles, labels, tree, tmp_path_factory):
     """A folder with what the engine itself makes of the same inputs."""
     folder = tmp_path_factory.mktemp("expected")
-    sources, known = ({key.lower(): own[key] for key in own} for own in (tiles, labels))
+    sources, known = ({key.lower(): values[key] for key in values} for values in (tiles, labels))
     silvapoint.species_train(**sources, **known, output=folder / "model.safetensors")
     silvapoint.species_classify(
         **sources, model=folder / "model.safetensors", output=folder / "map.gpkg"
@@ -186,14 +188,14 @@ def test_pretrain_train_and_benchmark(qgis, tree, expected, out):
     assert done.returncode == 0 and "points2SBL" in done.stdout
 
 
-def test_kind_15_a_stale_sidecar_gives_a_fresh_name(qgis, expected, out):
+def test_a_stale_sidecar_gives_a_fresh_name(qgis, expected, out):
     for name in ("l.laz", "l.copc.laz"):
         (out / name).write_text("earlier")
     done = qgis.run("segment", INPUT=expected / "scans/tree 1.laz", OUTPUT=out / "l.laz")
     assert Path(done["OUTPUT"]).name == "l_2.laz" and (out / "l.copc.laz").read_text() == "earlier"
 
 
-def test_kind_26_an_error_names_the_control_as_the_dialog_does(qgis, labels, out):
+def test_an_error_names_the_control_as_the_dialog_does(qgis, labels, out):
     failed = qgis.attempt("speciestrain", labels | {"OUTPUT": out / "m.safetensors"})
     assert failed.returncode and "Give 'Lidar', 'Imagery' or both." in failed.stdout + failed.stderr
     assert "Traceback" not in failed.stdout + failed.stderr and not list(out.iterdir())

@@ -17,9 +17,9 @@ def labels(landscape):
 def models(sources, labels, tmp_path_factory):
     """Models of 30 m patches, which do not divide the tiles: by "both", "lidar" and "imagery"."""
     folder, paths = tmp_path_factory.mktemp("models"), {}
-    for name, own in {"both": sources, **{key: {key: sources[key]} for key in sources}}.items():
+    for name, chosen in {"both": sources, **{key: {key: sources[key]} for key in sources}}.items():
         paths[name] = folder / f"{name}.safetensors"
-        silvapoint.species_train(**own, **labels, patch_size=30, output=paths[name])
+        silvapoint.species_train(**chosen, **labels, patch_size=30, output=paths[name])
     return paths
 
 
@@ -27,6 +27,13 @@ def models(sources, labels, tmp_path_factory):
 def mapped(models, sources, tmp_path_factory):
     output = tmp_path_factory.mktemp("map") / "map.gpkg"
     return silvapoint.species_classify(model=models["both"], **sources, output=output)
+
+
+@pytest.fixture(scope="session")
+def default_accuracy(sources, labels, tmp_path_factory):
+    """What ``train`` gives when nothing is changed."""
+    output = tmp_path_factory.mktemp("default") / "model.safetensors"
+    return silvapoint.species_train(**sources, **labels, output=output).accuracy
 
 
 @pytest.fixture

@@ -165,6 +165,7 @@ def test_a_small_member_that_decodes_to_a_huge_patch_is_refused(published, tmp_p
                 entry.sample(read_settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["randla", "resnet"])
 def test_an_interrupted_network_ends_as_an_uninterrupted_one(method, published, imagenet, tmp_path):
     stages = []

@@ -70,9 +70,7 @@ def write_points(path, cloud, rows=slice(None), xyz=None, frame=None):
     return path
 
 
-def test_kind_22_one_shuffled_file_gives_the_map_of_four_tiles(
-    points, ortho, mapped, classify, tmp_path
-):
+def test_one_shuffled_file_gives_the_map_of_four_tiles(points, ortho, mapped, classify, tmp_path):
     order = np.random.default_rng(0).permutation(len(points))
     image = write_image(tmp_path / "all.tif", *ortho)
     whole = classify(
@@ -192,11 +190,11 @@ def test_shadows_in_a_compressed_image_are_kept(tmp_path):
         assert np.array_equal(np.isnan(pixels[0]), ~file.read().any(axis=0))
 
 
-def test_kind_8_labels_and_imagery_in_other_systems(
-    labels, ortho, train, classify, mapped, tmp_path
+def test_labels_and_imagery_in_other_systems_are_reprojected(
+    labels, ortho, train, default_accuracy, classify, mapped, tmp_path
 ):
     gpd.read_file(labels["labels"]).to_crs(4326).to_file(tmp_path / "degrees.geojson")
-    assert train(labels=tmp_path / "degrees.geojson").accuracy == train().accuracy
+    assert train(labels=tmp_path / "degrees.geojson").accuracy == default_accuracy
     with (
         rasterio.open(write_image(tmp_path / "utm.tif", *ortho)) as file,
         rasterio.vrt.WarpedVRT(file, crs="EPSG:3857") as warped,
@@ -205,7 +203,7 @@ def test_kind_8_labels_and_imagery_in_other_systems(
     assert agreement(classify(imagery=tmp_path / "mercator.tif", bands="r,g,b,nir"), mapped) > 0.93
 
 
-def test_kind_8_a_missing_system_is_never_guessed(points, classify, mapped, tmp_path):
+def test_a_missing_coordinate_system_is_never_guessed(points, classify, mapped, tmp_path):
     bare = write_points(tmp_path / "bare.laz", points, frame=Frame())
     with pytest.raises(SilvapointError, match=r"bare\.laz: It has no coordinate system"):
         classify(lidar=bare)
@@ -230,7 +228,7 @@ def test_lidar_without_ground_points_still_works(points, classify, mapped, tmp_p
     )
 
 
-def test_kind_19_infrared_tagged_as_alpha_hides_nothing(ortho, tmp_path):
+def test_infrared_tagged_as_alpha_hides_nothing(ortho, tmp_path):
     values = ortho[0].copy()
     values[3, ::2] = 0
     path = write_image(tmp_path / "tagged.tif", values, ortho[1])
@@ -244,7 +242,9 @@ def test_kind_19_infrared_tagged_as_alpha_hides_nothing(ortho, tmp_path):
 
 
 @pytest.mark.parametrize("saved_as", ["uint16", "float", "finer", "jp2", "vrt", "two products"])
-def test_kind_20_the_same_scene_saved_differently(saved_as, ortho, classify, mapped, tmp_path):
+def test_the_same_scene_saved_differently_gives_the_same_map(
+    saved_as, ortho, classify, mapped, tmp_path
+):
     (values, transform), path, bands = ortho, tmp_path / "images/a.tif", "red,green,blue,nir"
     if saved_as == "uint16":
         write_image(path, values.astype(np.uint16) * 257, transform)
@@ -271,7 +271,7 @@ def test_kind_20_the_same_scene_saved_differently(saved_as, ortho, classify, map
     )
 
 
-def test_kind_20_unsuitable_inputs_are_refused(ortho, points, classify, tmp_path):
+def test_unsuitable_inputs_are_refused(ortho, points, classify, tmp_path):
     values, transform = ortho
     coarse = write_image(
         tmp_path / "coarse.tif", values[:, ::4, ::4], transform * transform.scale(4)
@@ -297,13 +297,13 @@ def test_denser_lidar_is_thinned_to_the_models_density(sources):
         AirborneSurvey(SurveySources([sources["lidar"]])),
         ReadSettings(True, [], 0.5, max_density=1),
     )
-    [(_, sample)] = survey.map(lambda own: own, patch, read_settings, lambda *_: None)
+    [(_, sample)] = survey.map(lambda sample: sample, patch, read_settings, lambda *_: None)
     assert (
         len(sample.returns.points) == pytest.approx(2500, rel=0.06) and sample.returns.density > 2.5
     )
 
 
-def test_kind_21_bad_and_tiny_tiles_are_listed_and_lose_nothing_else(
+def test_bad_and_tiny_tiles_are_listed_and_lose_nothing_else(
     sources, points, mapped, classify, tmp_path
 ):
     folder = shutil.copytree(sources["lidar"], tmp_path / "tiles")

@@ -4,6 +4,7 @@ import csv
 import unicodedata
 from collections import Counter
 from dataclasses import replace
+from unittest import mock
 from xml.etree import ElementTree
 
 import geopandas as gpd
@@ -16,7 +17,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import silvapoint
-from silvapoint.species.maps import layers
+from silvapoint.species.maps import layers, mapping
 from silvapoint.species.models.model_file import load_species_model, save_species_model
 
 
@@ -73,13 +74,25 @@ def assert_products_agree(folder, hectares_per_patch):
 
 @pytest.fixture(scope="module")
 def classify_as(models, sources, tmp_path_factory):
-    """Map the landscape with the model's three classes renamed."""
+    """Map the landscape with the model's three classes renamed.
+
+    A prediction holds the classes' numbers and not their names, so it is made only once.
+    """
     model, tiles = load_species_model(models["lidar"]), sources["lidar"]
+    classify_patches, predictions = mapping.classify_patches, []
+
+    def classify_once(*arguments):
+        if not predictions:
+            predictions.append(classify_patches(*arguments))
+        return predictions[0]
 
     def run(names):
         folder = tmp_path_factory.mktemp("names")
         save_species_model(folder / "model", replace(model, classes=list(names)))
-        silvapoint.species_classify(model=folder / "model", lidar=tiles, output=folder / "map.gpkg")
+        with mock.patch.object(mapping, "classify_patches", classify_once):
+            silvapoint.species_classify(
+                model=folder / "model", lidar=tiles, output=folder / "map.gpkg"
+            )
         return assert_products_agree(folder, 0.09)
 
     numbers = run("012")

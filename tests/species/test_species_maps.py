@@ -10,7 +10,7 @@ from silvapoint.species.data.example import CORNER, CRS
 
 
 def boxes(path, corners, **fields):
-    shapes = [shapely.box(*np.add(own, np.tile(CORNER[:2], 2))) for own in corners]
+    shapes = [shapely.box(*np.add(bounds, np.tile(CORNER[:2], 2))) for bounds in corners]
     gpd.GeoDataFrame(fields, geometry=shapes, crs=CRS).to_file(path)
     return path
 

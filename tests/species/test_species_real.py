@@ -32,6 +32,7 @@ def vercors(airborne, tmp_path_factory):
     return model
 
 
+@pytest.mark.slow
 def test_douglas_fir_and_hemlock(airborne, tmp_path):
     folder = airborne / "uas-douglas-hemlock"
     sources = {"lidar": folder / "lidar", "dtm": folder / "dtm", "labels": folder / "trees.gpkg"}
@@ -42,6 +43,7 @@ def test_douglas_fir_and_hemlock(airborne, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_labels_permuted_between_groups_give_chance(airborne, tmp_path):
     folder = airborne / "idtrees-neon"
     crowns = gpd.read_file(folder / "crowns.gpkg").dropna(subset="label")

@@ -66,7 +66,7 @@ def test_scores_by_hand_with_a_patch_that_has_no_species():
     assert scores.macro_f1 == pytest.approx(2 / 3)
 
 
-def test_calibration_recovers_a_known_sharpness():
+def test_calibration_recovers_a_known_temperature():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(5000, 4))
     labels = (3 * scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
@@ -79,8 +79,8 @@ def test_landmarks_approximate_the_exact_fit(monkeypatch):
     z = rng.normal(size=(900, 8)) + np.eye(3, 8)[labels]
     arguments = z, np.repeat(["lidar", "imagery"], 4), labels, 3
     exact = kernels.KernelRidgeEnsemble.fit(*arguments)
-    monkeypatch.setattr(kernels, "MOST_LANDMARKS", 200)
-    monkeypatch.setattr(kernels, "ROWS", 256)
+    monkeypatch.setattr(kernels, "MAX_LANDMARKS", 200)
+    monkeypatch.setattr(kernels, "ROWS_AT_ONCE", 256)
     rough = kernels.KernelRidgeEnsemble.fit(*arguments)
     assert (
         len(rough.landmarks[0]) == 200 and np.abs(rough.scores(z) - exact.scores(z)).mean() < 0.02
@@ -107,11 +107,11 @@ def test_the_report_and_the_model_record_what_they_should(models):
     assert 3 < model.read_settings.max_density < 6
 
 
-def test_labels_that_differ_in_case_or_spaces_are_one_class(train, relabelled):
+def test_labels_that_differ_in_case_or_spaces_are_one_class(train, default_accuracy, relabelled):
     def sloppy(table):
         return [f" {name.upper()} " if row == 0 else name for row, name in enumerate(table.species)]
 
-    assert train(labels=relabelled(species=sloppy), field="SPECIES").accuracy == train().accuracy
+    assert train(labels=relabelled(species=sloppy), field="SPECIES").accuracy == default_accuracy
 
 
 def test_class_names_stay_text_in_every_output(train, classify, relabelled, tmp_path):
@@ -137,7 +137,9 @@ def test_class_names_stay_text_in_every_output(train, classify, relabelled, tmp_
         ({}, {"lidar": None, "imagery": None}, "Give 'lidar', 'imagery' or both"),
     ],
 )
-def test_kind_26_each_cause_has_its_message(fields, options, cause, train, relabelled, tmp_path):
+def test_unusable_labels_or_sources_give_a_message_that_names_the_cause(
+    fields, options, cause, train, relabelled, tmp_path
+):
     with pytest.raises(SilvapointError, match=cause):
         train(labels=relabelled(**fields), **options)
     assert [path.name for path in tmp_path.iterdir()] == ["labels.gpkg"]
@@ -151,7 +153,8 @@ def test_models_of_the_wrong_kind_are_named(models, classify, tree, tmp_path):
         classify(tmp_path / "cut.safetensors")
 
 
-@pytest.mark.parametrize("method", [name for name, own in METHODS.items() if own.network])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.network])
 def test_each_network_trains_is_saved_and_maps(method, train, classify, imagenet, tmp_path):
     options = {"patch_size": 20, "cap": 3, "folds": 1, "epochs": 1, "imagenet": imagenet}
     outcome = train(method=method, **options)

@@ -113,7 +113,7 @@ class ccHObject:
         return sum(child() is not None for child in self._children)
 
     def getChild(self, child):
-        return [own() for own in self._children if own() is not None][child]
+        return [reference() for reference in self._children if reference() is not None][child]
 
 
 class ccMesh(ccHObject):
@@ -226,7 +226,9 @@ class ccPythonInstance:
         return list(self._selected)
 
     def setSelectedInDB(self, obj, selected):
-        self._selected = [own for own in self._selected if own is not obj] + [obj] * selected
+        self._selected = [entity for entity in self._selected if entity is not obj]
+        if selected:
+            self._selected.append(obj)
 
     def addToDB(
         self, obj, updateZoom=False, autoExpandDBTree=True, checkDimensions=False, autoRedraw=True

@@ -33,7 +33,9 @@ def loaded(algorithm, **values):
 
     before = set(core.QgsProject.instance().mapLayers())
     processing.runAndLoadResults(f"silvapoint:{algorithm}", values)
-    return [own for key, own in core.QgsProject.instance().mapLayers().items() if key not in before]
+    return [
+        layer for key, layer in core.QgsProject.instance().mapLayers().items() if key not in before
+    ]
 
 
 def legend(layer):
@@ -50,7 +52,9 @@ def project_layer(name):
 def test_every_algorithm_has_help_and_unloading_removes_them(plugin):
     registry = core.QgsApplication.processingRegistry()
     algorithms = registry.providerById("silvapoint").algorithms()
-    assert len(algorithms) == 24 and all(len(own.shortHelpString()) > 60 for own in algorithms)
+    assert len(algorithms) == 24 and all(
+        len(algorithm.shortHelpString()) > 60 for algorithm in algorithms
+    )
     plugin.unload()
     assert registry.providerById("silvapoint") is None
 
@@ -60,7 +64,7 @@ def test_a_species_has_one_colour_in_every_output():
     vector, raster = sorted(layers, key=lambda layer: isinstance(layer, core.QgsRasterLayer))
     colours = legend(vector)
     assert list(colours) == [*SPECIES, "Uncertain (under 60%)", "No species"]
-    shown = {own.label: own.color.name() for own in raster.renderer().classes()}
+    shown = {category.label: category.color.name() for category in raster.renderer().classes()}
     assert shown == {name: colours[name] for name in SPECIES} and len(set(shown.values())) == 3
     [stands] = loaded(
         "speciessummarise", MAP=vector, STANDS=project_layer("stands"), OUTPUT="TEMPORARY_OUTPUT"
@@ -83,7 +87,7 @@ def test_selected_features_memory_layers_and_unsaved_edits():
     stands.selectByIds([1, 3])
     selected = core.QgsProcessingFeatureSourceDefinition(stands.id(), True)
     [result] = loaded("speciesclassify", **CLASSIFY, POLYGONS=selected)
-    assert [own["stand"] for own in result.getFeatures()] == [
+    assert [feature["stand"] for feature in result.getFeatures()] == [
         stands.getFeature(k)["stand"] for k in (1, 3)
     ]
     memory = stands.materialize(core.QgsFeatureRequest().setLimit(4))
@@ -94,7 +98,7 @@ def test_selected_features_memory_layers_and_unsaved_edits():
     stands.rollBack()
 
 
-def test_kind_15_a_labelled_cloud_opens_in_colour_and_is_not_overwritten(tmp_path):
+def test_a_labelled_cloud_opens_in_colour_and_is_not_overwritten(tmp_path):
     values = {
         "INPUT": str(EXPECTED / "scans/tree 1.laz"),
         "OUTPUT": "TEMPORARY_OUTPUT",
@@ -106,7 +110,9 @@ def test_kind_15_a_labelled_cloud_opens_in_colour_and_is_not_overwritten(tmp_pat
         return
     [cloud], [again] = layers, loaded("segment", **values)
     assert cloud.pointCount() > 10_000 and cloud.renderer().attribute() == "component"
-    assert {own.value(): own.label() for own in cloud.renderer().categories()}[1] == "Wood"
+    assert {category.value(): category.label() for category in cloud.renderer().categories()}[
+        1
+    ] == "Wood"
     assert again.source().endswith("t_2.copc.laz")
 
 
