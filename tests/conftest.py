@@ -7,9 +7,14 @@ import venv
 from pathlib import Path
 
 import hypothesis
+import numpy as np
 import pytest
+from large_runs import MAP_ORIGIN
 
 import silvapoint
+from silvapoint.io import Cloud, source
+from silvapoint.scans import prediction, spill
+from silvapoint.scans.memory import MemoryBudget
 
 hypothesis.settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None
@@ -121,3 +126,28 @@ def command():
         return subprocess.run(line, capture_output=True, encoding="utf-8", **options)
 
     return run
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Stream even a small cloud, in many pieces. Returns the list of tiles that get labelled."""
+    monkeypatch.setattr(MemoryBudget, "points_in_memory", lambda budget: 60_000)
+    monkeypatch.setattr(source, "PIECE", 30_011)
+    monkeypatch.setattr(spill, "BATCH", 17_000)
+    tiles, predict = [], prediction.predict_tile
+    monkeypatch.setattr(prediction, "predict_tile", lambda *job: tiles.append(1) or predict(*job))
+    return tiles
+
+
+@pytest.fixture(scope="session")
+def unsorted(plot, tmp_path_factory):
+    """The plot as a shuffled LAZ file with noise and a stray point, and its labels from memory."""
+    path, rng = tmp_path_factory.mktemp("unsorted") / "plot.laz", np.random.default_rng(0)
+    xyz = rng.permutation(plot.xyz) + MAP_ORIGIN
+    xyz[-1] += [40_000, 40_000, 0]
+    fields = {
+        "index": np.arange(len(xyz), dtype="i4"),
+        "classification": 7 * (rng.random(len(xyz)) < 0.01),
+    }
+    silvapoint.write_cloud(path, Cloud(xyz, fields))
+    return path, silvapoint.segment(path)

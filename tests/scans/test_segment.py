@@ -24,11 +24,11 @@ def test_a_simulated_plot_is_labelled_well(plot, plot_labels):
     assert ((plot_labels.wood_prob > 0.5) == (plot_labels.component == 1)).all()
 
 
-def test_kind_5_map_coordinates_change_nothing(plot, plot_labels):
+def test_map_coordinates_change_nothing(plot, plot_labels):
     assert agreement(segment(plot.xyz + MAP_ORIGIN).component, plot_labels.component) == 1
 
 
-def test_kind_16_shuffled_points_keep_their_order_fields_and_labels(tmp_path, tree, tree_labels):
+def test_shuffled_points_keep_their_order_fields_and_labels(tmp_path, tree, tree_labels):
     order = np.random.default_rng(0).permutation(len(tree))
     isolated = tree.xyz.max(axis=0) + np.array([[40, 0, 0], [0, 300, 5]])
     xyz = np.vstack([tree.xyz[order], isolated])
@@ -41,19 +41,19 @@ def test_kind_16_shuffled_points_keep_their_order_fields_and_labels(tmp_path, tr
     assert set(out.component[-2:]) <= {0, 1}
 
 
-def test_kind_17_copies_of_points_are_labelled_alike(tree, tree_labels):
+def test_copies_of_points_are_labelled_alike(tree, tree_labels):
     rows = np.concatenate([np.arange(len(tree)), np.arange(len(tree)), np.full(100, 7)])
     result = segment(tree.xyz[rows])
     assert (result.wood_prob == tree_labels.wood_prob[rows]).all()
 
 
 @pytest.mark.parametrize("tile_size", [2.9, 7])
-def test_kind_22_tiles_leave_no_seams(plot, plot_labels, tile_size):
+def test_tiles_leave_no_seams(plot, plot_labels, tile_size):
     assert agreement(segment(plot, tile_size=tile_size).component, plot_labels.component) > 0.995
 
 
 @given(seed=st.integers(0, 99), side=st.floats(2, 40), most=st.integers(300, 3000))
-def test_kind_22_each_point_is_in_the_core_of_one_tile(seed, side, most):
+def test_each_point_is_in_the_core_of_one_tile(seed, side, most):
     xyz = (np.random.default_rng(seed).random((2000, 3)) * [30, 17, 25]).astype("f4")
     found = list(tiles.split_into_tiles(xyz, side, most))
     assert sorted(np.concatenate([tile.rows[tile.core] for tile in found])) == list(range(2000))
@@ -74,7 +74,7 @@ def test_two_runs_are_identical_whatever_the_cores(tmp_path, plot, command, monk
     assert (tmp_path / "1.laz").read_bytes() == (tmp_path / "3.laz").read_bytes()
 
 
-def test_kind_7_feet_are_converted_for_computing_only(tmp_path, tree, tree_labels):
+def test_feet_are_converted_for_computing_only(tmp_path, tree, tree_labels):
     xyz = tree.xyz / [1, 1, 1200 / 3937] + MAP_ORIGIN
     las = las_of(xyz)
     las.header.add_crs(pyproj.CRS("EPSG:26910+6360"))
@@ -86,7 +86,7 @@ def test_kind_7_feet_are_converted_for_computing_only(tmp_path, tree, tree_label
     assert agreement(segment(tree.xyz / 0.3048, units="ft").component, tree_labels.component) == 1
 
 
-def test_kind_10_points_without_coordinates_are_unusable(tmp_path, tree, tree_labels):
+def test_points_without_coordinates_are_unusable(tmp_path, tree, tree_labels):
     write_cloud(tmp_path / "in.ply", Cloud(np.vstack([[np.nan, 0, 0], tree.xyz, [0, np.inf, 0]])))
     for name in ("out.ply", "out.txt"):
         result = segment(tmp_path / "in.ply", tmp_path / name)
@@ -103,7 +103,7 @@ def test_a_stray_at_the_map_origin_is_unusable(tree, tree_labels):
     assert result.component.tolist() == [*tree_labels.component, -1]
 
 
-def test_kind_13_a_rerun_replaces_our_fields_and_other_clashes_are_refused(tmp_path, tree):
+def test_a_rerun_replaces_our_fields_and_other_clashes_are_refused(tmp_path, tree):
     write_cloud(tmp_path / "a.laz", tree)
     segment(tmp_path / "a.laz", tmp_path / "b.laz")
     segment(tmp_path / "b.laz", tmp_path / "c.laz")
@@ -121,7 +121,7 @@ def test_kind_13_a_rerun_replaces_our_fields_and_other_clashes_are_refused(tmp_p
     assert (out.Component == 9).all() and set(out.sp_component) == {0, 1}
 
 
-def test_kind_14_classification_is_used_and_left_alone(tmp_path, plot):
+def test_classification_is_used_and_left_alone(tmp_path, plot):
     truth = plot.fields["true_component"]
     classes = np.where((truth == 2) & (plot.xyz[:, 0] > 0), 2, 1).astype("u1")
     classes[:10], classes[10:20] = 6, 7
@@ -147,16 +147,16 @@ def test_heights_are_added_when_asked_for(tmp_path, plot):
 
 
 @pytest.mark.parametrize("count", [0, 1, 11])
-def test_kind_21_tiny_clouds_are_reported_and_do_not_stop_a_folder(tmp_path, tree, count):
+def test_tiny_clouds_are_reported_and_do_not_stop_a_folder(tmp_path, tree, count):
     write_cloud(tmp_path / "in/a.laz", Cloud(tree.xyz[::500][:count]))
     write_cloud(tmp_path / "in/b.ply", tree)
     result = segment(tmp_path / "in", tmp_path / "out")
     assert "Too few points" in str(result)
     assert read_cloud(tmp_path / "out/a.laz").fields["component"].tolist() == [-1] * count
-    assert result.counts[tmp_path / "out/b.ply"]["wood"] > 1000
+    assert list(result.files["wood"] > 1000) == [False, True]
 
 
-def test_kind_25_sparse_clouds_and_wrong_units_are_refused_with_the_value(tree):
+def test_sparse_clouds_and_wrong_units_are_refused_with_the_value(tree):
     airborne = np.random.default_rng(0).random((20_000, 3)) * [40, 40, 20]
     with pytest.raises(SilvapointError, match=r"0\.6\d m apart.*0\.16 m is supported.*Airborne"):
         segment(airborne)
@@ -175,7 +175,7 @@ def test_kind_25_sparse_clouds_and_wrong_units_are_refused_with_the_value(tree):
         "uas-douglas-hemlock/lidar/Plot_08.laz",
     ],
 )
-def test_kind_25_real_airborne_lidar_is_refused(data, name):
+def test_real_airborne_lidar_is_refused(data, name):
     with pytest.raises(SilvapointError, match=r"m apart.*irborne"):
         segment(data / "airborne" / name)
 

@@ -12,9 +12,9 @@ else:
     __getattr__, __dir__ = lazy.exports(
         __name__,
         {
-            "silvapoint.fuel.conversions": "Conversions",
-            "silvapoint.fuel.measuring": "measure",
-            "silvapoint.fuel.options": "FuelOptions",
+            "conversions": ["Conversions"],
+            "measuring": ["measure"],
+            "options": ["FuelOptions"],
         },
     )
 

@@ -12,9 +12,9 @@ else:
     __getattr__, __dir__ = lazy.exports(
         __name__,
         {
-            "silvapoint.scans.labelled": "LabelledScan",
-            "silvapoint.scans.options": "LabelOptions",
-            "silvapoint.scans.reading": "label open_labelled",
+            "labelled": ["LabelledScan"],
+            "options": ["LabelOptions"],
+            "reading": ["label", "open_labelled"],
         },
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from silvapoint.errors import SilvapointError
 from silvapoint.io.disk_array import LongArray
 from silvapoint.jobs.cluster import Here, workers_at
 from silvapoint.jobs.device import choose_device
@@ -35,6 +36,8 @@ def open_predictor(options: LabelOptions) -> Iterator[Predictor]:
     model = options.model
     if not isinstance(model, WoodLeafModel):
         model = load_model(str(model))
+    elif model.encoder_only:
+        raise SilvapointError("The model is a pretrained encoder, which labels nothing.")
     device = options.device if options.scheduler else choose_device(options.device)
     with workers_at(options.scheduler) as workers:
         yield Predictor(

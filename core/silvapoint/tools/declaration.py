@@ -6,6 +6,7 @@ declarations, and a call from any of them is checked against the same bounds.
 
 import functools
 import inspect
+import textwrap
 from annotationlib import Format
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +17,7 @@ from typing import Any, Literal
 from silvapoint import messages
 from silvapoint.errors import IncompleteResultError, SilvapointError, describe
 from silvapoint.jobs.provenance import Call, noting
+from silvapoint.woodleaf.model import WoodLeafModel
 from silvapoint_models import DEFAULT_MODEL
 
 Kind = Literal[
@@ -63,6 +65,7 @@ class Parameter:
     advanced: bool = False
     suffix: str = ""  # of a file, or "/" for a folder
     of: str = ""  # the parameter whose field or bands this one names
+    takes_model: bool = False  # Python may give a loaded model in place of its file
     # Python can return its result, but a command needs somewhere to put it.
     command_required: bool = False
     command_default: str | None = None
@@ -89,22 +92,28 @@ class Parameter:
             noun = "a whole number" if self.kind == "integer" else "a number"
             low, high = self.bounds
             return f"{noun} from {low:.10g} to {high:.10g} {self.unit}".rstrip()
-        words = {"codes": "numbers such as 1 or 3,4", "switch": "true or false"}
+        words = {
+            "codes": "numbers such as 1 or 3,4",
+            "switch": "true or false",
+            "clouds": "a path, a list of paths, an (N, 3) array or a Cloud",
+        }
         return words.get(self.kind, "a path" if self.kind in ONE_PATH + SEVERAL_PATHS else "text")
 
     def _converted(self, value: Any) -> Any:
-        if self.kind == "clouds":
+        if self.kind == "clouds" or (self.takes_model and isinstance(value, WoodLeafModel)):
             return value
         if self.kind in ONE_PATH:
             return Path(value)
         if self.kind in SEVERAL_PATHS:
-            return [Path(own) for own in ([value] if isinstance(value, str | PathLike) else value)]
+            return [
+                Path(path) for path in ([value] if isinstance(value, str | PathLike) else value)
+            ]
         if self.kind == "codes":
             return parse_codes(value)
         if self.bounds:
             number = float(value)
-            sound = self.bounds[0] <= number <= self.bounds[1]
-            if sound and (self.kind == "number" or number.is_integer()):
+            is_allowed = self.bounds[0] <= number <= self.bounds[1]
+            if is_allowed and (self.kind == "number" or number.is_integer()):
                 return number if self.kind == "number" else int(number)
         elif self.kind == "switch":
             if value in (True, False):
@@ -148,7 +157,7 @@ def _parameters(signature: inspect.Signature) -> list[Parameter]:
 def _paths_in(value: Any) -> list[Path]:
     listed = value if isinstance(value, list | tuple) else [value]
     named = (
-        str(own).partition("|layername=")[0] for own in listed if isinstance(own, str | PathLike)
+        str(item).partition("|layername=")[0] for item in listed if isinstance(item, str | PathLike)
     )
     return [DEFAULT_MODEL if name == "default" else Path(name) for name in named]
 
@@ -160,17 +169,39 @@ def _is_extent(area: str | None) -> bool:
 def _call_of(name: str, parameters: list[Parameter], given: dict[str, Any]) -> Call:
     """What decides a call's result. Where it runs, and where its outputs go, does not."""
     settings, files = {}, {}
-    for own in parameters:
-        value = given[own.name]
-        if own.kind.endswith("output") or own.name in ("scheduler", "overwrite"):
+    for parameter in parameters:
+        value = given[parameter.name]
+        if parameter.kind.endswith("output") or parameter.name in ("scheduler", "overwrite"):
             continue
-        if own.kind in ("clouds", *ONE_PATH, *SEVERAL_PATHS) or (
-            own.kind == "area" and not _is_extent(value)
+        if isinstance(value, WoodLeafModel):
+            settings[parameter.name] = value.checksum()
+        elif parameter.kind in ("clouds", *ONE_PATH, *SEVERAL_PATHS) or (
+            parameter.kind == "area" and not _is_extent(value)
         ):
-            files[own.name] = _paths_in(value)
+            files[parameter.name] = _paths_in(value)
         else:
-            settings[own.name] = value
+            settings[parameter.name] = value
     return Call(name, settings, files, given.get("overwrite", False))
+
+
+def _docstring(function: Callable[..., Any], parameters: list[Parameter]) -> str:
+    """That of ``function``, followed by its declared parameters and its result in NumPy's style."""
+    lines = [inspect.cleandoc(function.__doc__ or ""), "", "Parameters", "----------"]
+    for parameter in parameters:
+        default = "" if parameter.required else f", default {parameter.default!r}"
+        lines.append(f"{parameter.name} : {parameter.expected()}{default}")
+        lines += textwrap.wrap(
+            parameter.help, 92, initial_indent=" " * 4, subsequent_indent=" " * 4
+        )
+    lines += [
+        "progress : callable, optional",
+        "    Called with the share done, from 0 to 1, and the stage. Raising from it cancels.",
+        "",
+        "Returns",
+        "-------",
+        function.__annotations__["return"].__name__,
+    ]
+    return "\n".join(lines)
 
 
 def _with_messages[Result: messages.Result](work: Callable[[], Result]) -> Result:
@@ -207,11 +238,15 @@ def tool[**Arguments, Result: messages.Result](
                     call.arguments[parameter.name] = parameter.checked(
                         call.arguments[parameter.name]
                     )
-            given = {own.name: call.arguments.get(own.name, own.default) for own in parameters}
+            given = {
+                parameter.name: call.arguments.get(parameter.name, parameter.default)
+                for parameter in parameters
+            }
             with noting(_call_of(function.__name__, parameters, given)):
                 return _with_messages(lambda: function(*call.args, **call.kwargs))
 
         summary = " ".join(inspect.cleandoc(function.__doc__ or "").split("\n\n")[0].split())
+        run.__doc__ = _docstring(function, parameters)
         TOOLS[function.__name__] = Tool(function.__name__, label, summary, parameters, run)
         return run
 

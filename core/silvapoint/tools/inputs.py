@@ -1,5 +1,6 @@
 """What several tools accept: point clouds, models, reports and common options."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from silvapoint.io import WRITABLE
 from silvapoint.io.inputs import PathLike
 from silvapoint.io.units import METRES_PER
 from silvapoint.tools.declaration import Codes, Parameter
+from silvapoint.woodleaf.model import WoodLeafModel
 
 Device = Annotated[
     str,
@@ -39,10 +41,11 @@ WoodCodes = Annotated[
     Codes, Parameter("codes", "Wood codes", "Truth values that mean wood, such as 4,6.")
 ]
 LeafCodes = Annotated[Codes, Parameter("codes", "Leaf codes", "Truth values that mean leaf.")]
-ModelFile = Annotated[
-    PathLike,
-    Parameter("file", "Model", "'default' or a model file.", advanced=True, suffix=".safetensors"),
-]
+_MODEL = Parameter(
+    "file", "Model", "'default' or a model file.", advanced=True, suffix=".safetensors"
+)
+ModelFile = Annotated[PathLike, _MODEL]
+ModelOrFile = Annotated[PathLike | WoodLeafModel, replace(_MODEL, takes_model=True)]
 Units = Annotated[
     str,
     Parameter(

@@ -15,7 +15,7 @@ from silvapoint.tools.inputs import (
     FilterNoise,
     HeightUnits,
     Memory,
-    ModelFile,
+    ModelOrFile,
     OnePlot,
     Overwrite,
     Scheduler,
@@ -49,7 +49,7 @@ def segment(
             suffix=".copc.laz",
         ),
     ] = None,
-    model: ModelFile = "default",
+    model: ModelOrFile = "default",
     ground: Annotated[
         str,
         Parameter(

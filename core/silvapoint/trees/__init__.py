@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 else:
     __getattr__, __dir__ = lazy.exports(
         __name__,
-        {"silvapoint.trees.measuring": "measure", "silvapoint.trees.options": "TreeOptions"},
+        {"measuring": ["measure"], "options": ["TreeOptions"]},
     )
 
 __all__ = ["TreeOptions", "measure"]

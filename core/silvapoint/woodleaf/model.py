@@ -1,5 +1,6 @@
 """A wood-leaf model in memory."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +43,13 @@ class WoodLeafModel:
         network = PUBLISHED[self.architecture].build(self.encoder_only)
         network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()})
         return network.to(device)
+
+    def checksum(self) -> str:
+        """Stands for the layout and weights in the records of outputs, as a file's would."""
+        digest = hashlib.sha256(repr(self.layout).encode())
+        for name in sorted(self.weights):
+            digest.update(name.encode() + self.weights[name].tobytes())
+        return digest.hexdigest()
 
     def __repr__(self) -> str:
         count = sum(array.size for array in self.weights.values())
