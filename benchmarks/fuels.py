@@ -6,13 +6,15 @@ import numpy as np
 from measure import data_folder
 
 import silvapoint
-from silvapoint.fuel.metrics import base_and_bulk
+from silvapoint.fuel.metrics import canopy_base_and_density
 from silvapoint.io import Cloud
 from silvapoint.labels import Fuel
 from silvapoint.simulation import stands
 from silvapoint.simulation.shapes import blade_areas
 
-SEEDS, SIZE = range(7000, 7012), 18
+SEEDS = range(7000, 7012)
+SIZE = 18  # metres
+LAYER_HEIGHT = 0.5  # metres, the default
 WITH_GROUND = (
     "renon_setup01",
     "spanner_mls_clip",
@@ -27,8 +29,10 @@ def true_canopy(stand, area):
     """Leaf area, and the canopy base height by the same rule on the true leaves."""
     leaves = stand.scene.blades[stand.scene.blades["fuel"] == Fuel.CANOPY_FOLIAGE]
     height = leaves["centre"][:, 2] - stand.relief.elevation(leaves["centre"][:, :2])
-    layers = np.bincount((np.maximum(height, 0) / 0.5).astype(int), blade_areas(leaves))
-    return layers.sum(), base_and_bulk(layers[:, None] * AVAILABLE / area / 0.5, 0.5)[0][0]
+    layers = np.bincount((np.maximum(height, 0) / LAYER_HEIGHT).astype(int), blade_areas(leaves))
+    density = layers[:, None] * AVAILABLE / area / LAYER_HEIGHT
+    [base_height], _ = canopy_base_and_density(density, LAYER_HEIGHT)
+    return layers.sum(), base_height
 
 
 def canopy_errors(stand, plot):
@@ -52,19 +56,19 @@ def simulated():
             "scan_id": cloud.fields["scan_id"],
             "component": silvapoint.segment(cloud.xyz).component,
         }
-        for own, scanners in zip(errors.values(), (cloud.scanners, None), strict=True):
+        for plot_errors, scanners in zip(errors.values(), (cloud.scanners, None), strict=True):
             result = silvapoint.fuels(Cloud(cloud.xyz, fields, scanners=scanners))
-            own.append(canopy_errors(stand, result.metrics.plot))
+            plot_errors.append(canopy_errors(stand, result.metrics.plot))
         labelled = cloud.with_fields({"fuel_class": result.fuel_class})
         scores = silvapoint.evaluate(
             labelled, "true_fuel_class", predicted_field="fuel_class"
         ).overall
-        ious.append({name: own.iou for name, own in scores.classes.items()})
+        ious.append({name: score.iou for name, score in scores.classes.items()})
     for name in ious[0]:
-        values = np.array([own[name] for own in ious], float)
+        values = np.array([plot_ious[name] for plot_ious in ious], float)
         print(f"| {name} | {np.nanmean(values):.3f} | {np.nanmin(values):.3f} |")
-    for name, own in errors.items():
-        base, leaf = np.abs(own).T
+    for name, plot_errors in errors.items():
+        base, leaf = np.abs(plot_errors).T
         print(
             f"| {name} | base {base.mean():.2f} m, within 1 m {np.sum(base < 1)} of {len(base)} "
             f"| leaf area {leaf.mean():.0%}, within 20% {np.sum(leaf < 0.2)} of {len(base)} |"
@@ -76,13 +80,14 @@ def thinned():
     for name in WITH_GROUND:
         xyz = silvapoint.read_cloud(data_folder() / f"terrestrial/plots/{name}.laz").xyz
         half = xyz[np.random.default_rng(0).random(len(xyz)) < 0.5]
-        whole, thin = (silvapoint.fuels(own).metrics.plot for own in (xyz, half))
+        whole = silvapoint.fuels(xyz).metrics.plot
+        thin = silvapoint.fuels(half).metrics.plot
         for metric, value in whole.items():
             change = f"{abs(thin[metric] / value - 1):.0%}" if value else f"to {thin[metric]:.3g}"
             changes.setdefault(metric, []).append(f"{value:.3g}, {change}")
     print("| Value, change | " + " | ".join(WITH_GROUND) + " |")
-    for metric, own in changes.items():
-        print(f"| {metric} | {' | '.join(own)} |")
+    for metric, by_plot in changes.items():
+        print(f"| {metric} | {' | '.join(by_plot)} |")
 
 
 if __name__ == "__main__":

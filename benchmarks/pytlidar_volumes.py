@@ -23,7 +23,7 @@ from volumes import TREE_SEEDS
 import silvapoint
 from silvapoint.scans.thinning import cells
 
-THEIRS = """
+RUN_PYTLIDAR = """
 import sys, time, numpy as np
 from PyTLidar.pipeline import build_inputs, centre, run_qsm
 rows = []
@@ -41,7 +41,7 @@ np.save(sys.argv[1], rows[1:])
 """
 
 
-def ours(xyz):
+def run_silvapoint(xyz):
     began = time.process_time()
     trees = silvapoint.qsm(xyz, all_wood=True).trees
     volumes = (np.nansum(trees[name]) for name in ("volume_m3", "volume_over_10cm_m3"))
@@ -59,19 +59,21 @@ def compare(python, count, leaves):
             paths.append(Path(folder, f"{seed}.npy"))
             np.save(paths[-1], cells(wood, 0.01)[0])
             truth.append([made.trees[0].volume_m3, made.trees[0].volume_over_10cm_m3])
-        own = np.array([ours(np.load(path)) for path in [paths[0], *paths]])[1:]
-        line = [python, "-c", THEIRS, Path(folder, "theirs.npy"), *paths]
+        our_rows = np.array([run_silvapoint(np.load(path)) for path in [paths[0], *paths]])[1:]
+        line = [python, "-c", RUN_PYTLIDAR, Path(folder, "theirs.npy"), *paths]
         subprocess.run(line, cwd=folder, capture_output=True, check=True)
-        theirs = np.load(Path(folder, "theirs.npy"))
-    done = np.isfinite(theirs[:, 0])
+        their_rows = np.load(Path(folder, "theirs.npy"))
+    done = np.isfinite(their_rows[:, 0])
     truth = np.array(truth)[done]
     trees = f"{done.sum()} of {len(done)} {'leafy' if leaves else 'bare'} trees"
     print(f"| {trees} | Total | Its median | Over 10 cm | CPU seconds |")
-    for name, rows in {"Silvapoint": own[done], "PyTLidar": theirs[done]}.items():
-        miss = np.abs(rows[:, :2] - truth)
-        total, stout = miss.mean(axis=0) / truth.mean(axis=0)
-        median = np.median(miss[:, 0] / truth[:, 0])
-        print(f"| {name} | {total:.1%} | {median:.1%} | {stout:.1%} | {rows[:, 2].mean():.2f} |")
+    for name, rows in {"Silvapoint": our_rows[done], "PyTLidar": their_rows[done]}.items():
+        errors = np.abs(rows[:, :2] - truth)
+        total, over_10cm = errors.mean(axis=0) / truth.mean(axis=0)
+        median = np.median(errors[:, 0] / truth[:, 0])
+        print(
+            f"| {name} | {total:.1%} | {median:.1%} | {over_10cm:.1%} | {rows[:, 2].mean():.2f} |"
+        )
 
 
 def main(python, count=8):

@@ -12,7 +12,8 @@ import silvapoint
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from solids import SHAPES
 
-TREE_SEEDS, PLOT_SEEDS = range(5100, 5140), range(6100, 6110)
+TREE_SEEDS = range(5100, 5140)
+PLOT_SEEDS = range(6100, 6110)
 COMPARED = (
     "volume_over_10cm_m3",
     "volume_m3",
@@ -28,30 +29,35 @@ def report_errors(pairs):
     print(f"| {len(pairs)} trees | MAE | Over the mean | Mean per tree | Bias |")
     for name in COMPARED:
         ours, true = np.array([(row[name], getattr(truth, name)) for row, truth in pairs]).T
-        miss, stout = ours - true, np.array([truth.dbh_m > 0.1 for _, truth in pairs])
-        each = np.abs(miss / np.maximum(true, 1e-9))[stout | (name != COMPARED[0])]
-        mae, bias = np.nanmean(np.abs(miss)), np.nanmean(miss) / true.mean()
-        shares = f"{mae / true.mean():.1%} | {np.nanmean(each):.1%} | {bias:+.1%}"
+        errors = ours - true
+        relative = np.abs(errors / np.maximum(true, 1e-9))
+        if name == "volume_over_10cm_m3":
+            relative = relative[[truth.dbh_m > 0.1 for _, truth in pairs]]
+        mae = np.nanmean(np.abs(errors))
+        bias = np.nanmean(errors) / true.mean()
+        shares = f"{mae / true.mean():.1%} | {np.nanmean(relative):.1%} | {bias:+.1%}"
         print(f"| {name} | {mae:.4f} | {shares} |")
-    errors = np.array([abs(r["volume_m3"] - t.volume_m3) / r["volume_sd_m3"] for r, t in pairs])
-    print(f"Within 1 and 2 standard errors: {np.mean(errors < 1):.0%}, {np.mean(errors < 2):.0%}")
+    z = np.abs([(row["volume_m3"] - truth.volume_m3) / row["volume_sd_m3"] for row, truth in pairs])
+    print(f"Within 1 and 2 standard errors: {np.mean(z < 1):.0%}, {np.mean(z < 2):.0%}")
 
 
 def rows_of(result):
     rows = (
-        dict(zip(result.trees, own, strict=True))
-        for own in zip(*result.trees.values(), strict=True)
+        dict(zip(result.trees, values, strict=True))
+        for values in zip(*result.trees.values(), strict=True)
     )
     return [row for row in rows if row["status"] == "ok"]
 
 
 def trees():
-    pairs, split = [], 0
+    pairs = []
+    split = 0
     for seed in TREE_SEEDS:
         made = silvapoint.simulate(seed=seed, scene="tree")
         rows = rows_of(silvapoint.qsm(made.cloud.xyz))
         pairs.append((rows[0], made.trees[0]))
-        split += len(rows) > 1
+        if len(rows) > 1:
+            split += 1
     report_errors(pairs)
     print(f"Taken for several trees: {split}")
 
@@ -63,16 +69,20 @@ def simulated_plot(seed):
 
 def plots():
     """A stem counts as found if one of ours, of any DBH, stands within 0.5 m."""
-    pairs, missed, invented = [], 0, 0
+    pairs = []
+    missed = invented = 0
     for seed in PLOT_SEEDS:
         made = simulated_plot(seed)
         rows = rows_of(silvapoint.qsm(made.cloud.xyz))
-        for truth in sorted(made.trees, key=lambda own: -own.dbh_m):
-            apart = [np.hypot(row["x"] - truth.x, row["y"] - truth.y) for row in rows]
-            row = rows.pop(int(np.argmin(apart))) if min(apart, default=1) < 0.5 else None
-            if truth.dbh_m > 0.1:
-                pairs += [(row, truth)] * bool(row)
-                missed += not row
+        for truth in sorted(made.trees, key=lambda tree: -tree.dbh_m):
+            distances = [np.hypot(row["x"] - truth.x, row["y"] - truth.y) for row in rows]
+            row = rows.pop(int(np.argmin(distances))) if min(distances, default=1) < 0.5 else None
+            if truth.dbh_m <= 0.1:
+                continue
+            if row:
+                pairs.append((row, truth))
+            else:
+                missed += 1
         invented += sum(row["dbh_m"] > 0.1 for row in rows)
     score = 2 * len(pairs) / (2 * len(pairs) + missed + invented)
     print(f"DBH over 10 cm: {len(pairs)} found, {missed} missed, {invented} false, F1 {score:.3f}")
@@ -94,7 +104,7 @@ def published_diameters(scans):
         "rtwig_coffeetree": "wood-only-packages",
     }.items():
         stored = scipy.io.loadmat(scans / f"qsm/{name}_treeqsm.mat", simplify_cells=True)
-        [runs] = (own for key, own in stored.items() if not key.startswith("_"))
+        [runs] = (value for key, value in stored.items() if not key.startswith("_"))
         runs = runs if isinstance(runs, list) else [runs]
         yield scans / cloud / f"{name}.laz", np.median([run["treedata"]["DBHqsm"] for run in runs])
     radius, length = np.loadtxt(scans / "qsm/archi_tree1_treeqsm.txt", usecols=(0, 1), unpack=True)

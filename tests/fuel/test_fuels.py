@@ -13,7 +13,7 @@ from solids import tube
 
 import silvapoint
 from silvapoint import SilvapointError
-from silvapoint.fuel.metrics import base_and_bulk
+from silvapoint.fuel.metrics import canopy_base_and_density
 from silvapoint.io import Cloud
 from silvapoint.io.units import Frame
 from silvapoint.labels import Fuel
@@ -69,7 +69,9 @@ def test_a_leaning_stem_a_log_and_a_stump_on_a_slope(built, written):
     scores = silvapoint.evaluate(
         folder / "points.laz", "true_fuel_class", folder / "e.html"
     ).overall
-    assert all(own.iou > 0.93 for own in scores.classes.values() if own.points), scores.classes
+    assert all(score.iou > 0.93 for score in scores.classes.values() if score.points), (
+        scores.classes
+    )
     assert "Fuel class accuracy" in (folder / "e.html").read_text()
     plot = result.metrics.plot
     assert plot["area_m2"] == 240
@@ -143,7 +145,7 @@ def test_fds_and_netcdf_hold_the_mass_of_each_class(written):
 @given(st.integers(2, 30), st.integers(4, 20), st.floats(0.001, 1))
 def test_the_canopy_base_and_bulk_density_of_an_even_crown(below, depth, density):
     profile = np.concatenate([np.zeros(below), np.full(depth, density), np.zeros(3)])
-    [base], [bulk] = base_and_bulk(profile[:, None], 0.5)
+    [base], [bulk] = canopy_base_and_density(profile[:, None], 0.5)
     assert bulk == pytest.approx(density) and below / 2 - 0.76 < base < below / 2
 
 

@@ -15,7 +15,7 @@ import silvapoint
 from silvapoint import SilvapointError
 from silvapoint.io import Cloud
 from silvapoint.io.units import Frame
-from silvapoint.trees.qsm.radii import _smooth
+from silvapoint.trees.qsm.smoother import kalman_smooth
 
 MAP_ORIGIN = np.array([512_300.0, 5_412_300.0, 300.0])
 
@@ -74,13 +74,15 @@ def test_any_leaning_stem_gives_its_diameter_and_volume(radius, length, lean, be
     assert trees["volume_m3"] == pytest.approx([volume], rel=0.03)
 
 
-def test_the_smoother_solves_its_least_squares_problem():
+def test_the_kalman_smoother_solves_its_least_squares_problem():
     rng = np.random.default_rng(0)
     parent = np.array([-1, *(rng.integers(n) for n in range(1, 30))])
-    kept, drift, seen, trust = rng.uniform(0.1, 1, (4, 30))
-    steps = np.eye(30)[1:] - kept[1:, None] * np.eye(30)[parent[1:]]
-    expected = np.linalg.solve(steps.T @ (steps / drift[1:, None]) + np.diag(trust), trust * seen)
-    assert np.allclose(_smooth(parent, kept, drift, seen, trust), expected)
+    transition, process_variance, observation, precision = rng.uniform(0.1, 1, (4, 30))
+    steps = np.eye(30)[1:] - transition[1:, None] * np.eye(30)[parent[1:]]
+    normal_matrix = steps.T @ (steps / process_variance[1:, None]) + np.diag(precision)
+    expected = np.linalg.solve(normal_matrix, precision * observation)
+    smoothed = kalman_smooth(parent, transition, process_variance, observation, precision)
+    assert np.allclose(smoothed, expected)
 
 
 def test_leafy_trees_through_the_segmentation():
@@ -121,9 +123,8 @@ def test_the_cylinder_tables_are_treeqsms(written):
     )
     assert {"parent", "extension", "branch", "BranchOrder", "start.x"} <= set(named.dtype.names)
     parent, extension, branch, order, position = rows[:, 8:13].astype(int).T
-    assert (parent[0], branch[0], order[0]) == (0, 1, 0) and (
-        parent < np.arange(len(rows)) + 1
-    ).all()
+    assert (parent[0], branch[0], order[0]) == (0, 1, 0)
+    assert (parent < np.arange(len(rows)) + 1).all()
     continued = np.flatnonzero(extension)
     assert (parent[extension[continued] - 1] == continued + 1).all()
     assert (position[extension[continued] - 1] == position[continued] + 1).all()
@@ -142,7 +143,7 @@ def mesh_volume(path):
     return np.linalg.det((xyz - xyz[0])[faces]).sum() / 6, xyz
 
 
-def test_kinds_5_and_27_one_identifier_joins_outputs_on_the_map(written):
+def test_one_identifier_joins_outputs_on_the_map(written):
     result, folder = written
     cloud, stems = laspy.read(folder / "points.laz"), gpd.read_file(folder / "trees.gpkg")
     assert stems.crs.to_epsg() == 25832 and np.array_equal(cloud.tree_id, result.tree_id)
@@ -150,26 +151,24 @@ def test_kinds_5_and_27_one_identifier_joins_outputs_on_the_map(written):
         map(str, result.cylinders)
     )
     for row, stem in zip(table(folder / "trees.csv"), stems.itertuples(), strict=True):
-        assert (
-            int(row["tree_id"]) == stem.tree_id
-            and f"tree-{stem.tree_id}" in (folder / "report.html").read_text()
-        )
+        assert int(row["tree_id"]) == stem.tree_id
+        assert f"tree-{stem.tree_id}" in (folder / "report.html").read_text()
         if row["status"] == "ok":
             volume, corners = mesh_volume(folder / f"meshes/tree_{stem.tree_id}.ply")
             assert volume == pytest.approx(float(row["volume_m3"]), rel=1e-3)
-            for own in (corners, cloud.xyz[cloud.tree_id == stem.tree_id]):
-                breast = own[np.abs(own[:, 2] - stem.z - 1.3) < 0.3, :2]
+            for xyz in (corners, cloud.xyz[cloud.tree_id == stem.tree_id]):
+                breast = xyz[np.abs(xyz[:, 2] - stem.z - 1.3) < 0.3, :2]
                 assert np.hypot(*(breast - [stem.x, stem.y]).T).min() < stem.dbh_m
 
 
-def test_kind_23_reruns_are_identical_and_order_and_place_do_not_matter(tree, tmp_path):
+def test_reruns_are_identical_and_order_and_place_do_not_matter(tree, tmp_path):
     first = silvapoint.qsm(tree.xyz, tmp_path)
     before = {
         path: path.read_bytes() for path in tmp_path.rglob("*") if path.suffix in (".csv", ".ply")
     }
     (tmp_path / "notes.txt").write_text("mine")
     silvapoint.qsm(tree.xyz, tmp_path)
-    assert len(before) > 3 and all(path.read_bytes() == own for path, own in before.items())
+    assert len(before) > 3 and all(path.read_bytes() == content for path, content in before.items())
     assert (tmp_path / "notes.txt").read_text() == "mine"
     order = np.random.default_rng(0).permutation(len(tree))
     shuffled = silvapoint.qsm(tree.xyz[order])
@@ -180,9 +179,7 @@ def test_kind_23_reruns_are_identical_and_order_and_place_do_not_matter(tree, tm
 
 
 @pytest.mark.parametrize("tree_field", ["plant", None])
-def test_kinds_24_and_27_a_bad_tree_gets_a_reason_and_the_others_keep_their_numbers(
-    tree_field, tmp_path
-):
+def test_a_bad_tree_gets_a_reason_and_the_others_keep_their_numbers(tree_field, tmp_path):
     crown = ball([0, 0, 8], 3, 8000)
     wood = [tube([-7, 0, 0], [-7, 0, 9], 0.2)[0], np.eye(2, 3), tube([7, 0, 0], [7, 0, 9], 0.1)[0]]
     plant = np.repeat([2, 1, 2, 3], [len(crown), *map(len, wood)])
@@ -198,7 +195,7 @@ def test_kinds_24_and_27_a_bad_tree_gets_a_reason_and_the_others_keep_their_numb
 
 
 @pytest.mark.parametrize("ground", [[], [floor(24)]], ids=["bare", "ground"])
-def test_kind_28_a_distant_shrub_is_unassigned(ground):
+def test_a_distant_shrub_is_unassigned(ground):
     shrub, crown = ball([10, 0, 1], 1), ball([0, 0, 9], 2)
     result = silvapoint.qsm(labelled([branched()[0]], [shrub, crown], ground))
     assert list(result.trees["tree_id"]) == [1] and not result.tree_id[: len(shrub)].any()
@@ -213,7 +210,8 @@ def test_a_crown_that_the_edge_cuts_is_flagged():
         tube([*foot, 0], [*foot, 8], radius)[0]
         for foot, radius in zip(feet, (0.2, 0.1), strict=True)
     ]
-    result = silvapoint.qsm(labelled(stems, [own[own[:, 0] < 8] for own in crowns], [floor()]))
+    clipped = [crown[crown[:, 0] < 8] for crown in crowns]
+    result = silvapoint.qsm(labelled(stems, clipped, [floor()]))
     assert list(result.trees["cut_by_edge"]) == [0, 1]
     assert result.plot["stems_per_ha"] == pytest.approx(2 / 256 * 1e4, rel=0.02)
 
@@ -223,9 +221,8 @@ def test_breast_height_is_above_the_ground_on_a_slope_and_feet_are_converted():
     cloud = labelled([stem[stem[:, 2] > 0.9]], ground=[floor(slope=0.5)])  # shrubs hide the foot
     trees = silvapoint.qsm(Cloud(cloud.xyz / 0.3048 + 50, cloud.fields), units="ft").trees
     assert trees["dbh_m"] == pytest.approx([2 * (0.3 - 0.02 * 1.6)], abs=0.006)
-    assert trees["height_m"] == pytest.approx([9.7], abs=0.1) and trees["x"] == pytest.approx(
-        [50], abs=0.05
-    )
+    assert trees["height_m"] == pytest.approx([9.7], abs=0.1)
+    assert trees["x"] == pytest.approx([50], abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -238,15 +235,18 @@ def test_breast_height_is_above_the_ground_on_a_slope_and_feet_are_converted():
 )
 def test_measured_volumes_give_the_errors(text, tmp_path):
     (tmp_path / "felled.csv").write_text(text, encoding="utf-8")
-    (a, large), (b, small) = tube([0, 0, 0], [0, 0, 10], 0.2), tube([5, 0, 0], [5, 0, 10], 0.1)
-    result = silvapoint.qsm(np.vstack([a, b]), all_wood=True, measured=tmp_path / "felled.csv")
-    miss = np.array([large - 1.5, small - 0.25])
+    thick, thick_volume = tube([0, 0, 0], [0, 0, 10], 0.2)
+    thin, thin_volume = tube([5, 0, 0], [5, 0, 10], 0.1)
+    result = silvapoint.qsm(
+        np.vstack([thick, thin]), all_wood=True, measured=tmp_path / "felled.csv"
+    )
+    errors = np.array([thick_volume - 1.5, thin_volume - 0.25])
     figures = next(line for line in str(result).splitlines() if line.startswith("volume_m3"))
-    expected = [2, np.abs(miss).mean(), np.sqrt(np.mean(miss**2)), miss.mean()]
+    expected = [2, np.abs(errors).mean(), np.sqrt(np.mean(errors**2)), errors.mean()]
     assert list(map(float, figures.split()[1:5])) == pytest.approx(expected, abs=0.005)
 
 
-def test_kind_26_errors_name_their_cause_and_nothing_is_lost(tmp_path, command):
+def test_errors_name_their_cause_and_nothing_is_lost(tmp_path, command):
     with pytest.raises(SilvapointError, match=r"No stem of 0\.05 m or more"):
         silvapoint.qsm(labelled([], [ball([0, 0, 1], 1)], [floor()]), tmp_path / "none")
     assert not list(tmp_path.iterdir())
@@ -286,7 +286,8 @@ def test_real_trees_agree_with_their_published_models(scans):
 
 
 def test_a_lone_tree_keeps_a_limb_whose_base_was_hidden():
-    stem, far = tube([0, 0, 0], [0, 0, 12], 0.25), tube([3.2, 0, 8], [8, 0, 16], 0.1)
-    result = silvapoint.qsm(np.vstack([stem[0], far[0]]), all_wood=True)
+    stem, stem_volume = tube([0, 0, 0], [0, 0, 12], 0.25)
+    limb, limb_volume = tube([3.2, 0, 8], [8, 0, 16], 0.1)
+    result = silvapoint.qsm(np.vstack([stem, limb]), all_wood=True)
     assert (result.tree_id == 1).all()
-    assert result.trees["volume_m3"][0] > stem[1] + 0.8 * far[1]
+    assert result.trees["volume_m3"][0] > stem_volume + 0.8 * limb_volume

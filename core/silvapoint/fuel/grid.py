@@ -1,4 +1,4 @@
-"""The voxels of a plot: columns on the map, in layers that follow the terrain."""
+"""The voxel grid of a plot: columns on the map, in layers that follow the terrain."""
 
 from dataclasses import dataclass, replace
 
@@ -13,27 +13,36 @@ from silvapoint.terrain.planes import fit_planes
 from silvapoint.trees.dimensions import plot_outline
 from silvapoint.trees.stems.detection import Stem
 
-MOST_VOXELS = 20_000_000
-TALLEST = 130.0  # metres; anything higher is noise
+MAX_VOXELS = 20_000_000
+MAX_TREE_HEIGHT = 130.0  # metres; anything higher is noise
+# The surface that stands in for missing ground: local planes through the bases of the stems.
+# These were set by hand.
+MIN_BASES_FOR_SLOPE = 6  # with fewer, it is level
+BASES_PER_PLANE = 12
+PLANE_SPACING = 0.5  # metres
+
+_ROUNDING = 1e-6  # cells; an outline that starts on a grid line gets no empty row before it
 
 
 @dataclass(frozen=True)
 class VoxelGrid:
     """Arrays on it run (layer, row, column): upward, northward and eastward."""
 
-    corner: np.ndarray  # (2,) south-west, in the scan's own metres
-    cell_size: float
-    layer_height: float
-    terrain: np.ndarray  # (rows, columns) elevation in the scan's own metres
+    corner: np.ndarray  # (2,) south-west, in metres from the scan's origin
+    cell_size: float  # metres
+    layer_height: float  # metres
+    terrain: np.ndarray  # (rows, columns) elevation in metres from the scan's origin
     inside: np.ndarray  # (rows, columns) within the plot's outline
     layers: int
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return (self.layers, len(self.inside), self.inside.shape[1])
+        rows, columns = self.inside.shape
+        return self.layers, rows, columns
 
     @property
     def area(self) -> float:
+        """Square metres inside the plot."""
         return float(self.inside.sum() * self.cell_size**2)
 
     @property
@@ -46,64 +55,78 @@ class VoxelGrid:
         return (np.arange(self.layers) + 0.5) * self.layer_height
 
     def column_of(self, xyz: np.ndarray) -> np.ndarray:
-        """The flat index (N,) of each point's column, or -1."""
-        east, north = (
-            np.floor((xyz[:, k] - self.corner[k]) / self.cell_size).astype("i4") for k in (0, 1)
-        )
+        """The flat index (N,) of each point's vertical column, or -1."""
+        east = np.floor((xyz[:, 0] - self.corner[0]) / self.cell_size).astype(np.int32)
+        north = np.floor((xyz[:, 1] - self.corner[1]) / self.cell_size).astype(np.int32)
         _, rows, columns = self.shape
         within = (east >= 0) & (east < columns) & (north >= 0) & (north < rows)
         return np.where(within, north * columns + east, -1)
 
     def voxel_of(self, xyz: np.ndarray, height: np.ndarray | None = None) -> np.ndarray:
-        """The flat index (N,) of each point's voxel, or -1 outside the plot."""
+        """The flat index (N,) of each point's voxel, or -1 outside the plot.
+
+        Without a ``height`` (N,), it is taken from the terrain of the point's column.
+        """
         column = self.column_of(xyz)
-        height = xyz[:, 2] - self.terrain.ravel()[column] if height is None else height
-        layer = (np.maximum(height, 0) / self.layer_height).astype("i4")
+        if height is None:
+            height = xyz[:, 2] - self.terrain.ravel()[column]
+        layer = (np.maximum(height, 0) / self.layer_height).astype(np.int32)
         within = (column >= 0) & (layer < self.layers) & self.inside.ravel()[column]
         return np.where(within, layer * self.inside.size + column, -1)
 
     def total(self, voxel: np.ndarray, amounts: np.ndarray | None = None) -> np.ndarray:
-        """The sum of ``amounts`` (N,) in each voxel."""
-        sums = np.bincount(voxel + 1, amounts, np.prod(self.shape) + 1)[1:]
-        return sums.reshape(self.shape).astype(np.float32)
+        """The sum of ``amounts`` (N,) in each voxel, or else the count of points."""
+        return _sums_by_index(voxel, amounts, self.shape).astype(np.float32)
+
+
+def _sums_by_index(
+    index: np.ndarray, amounts: np.ndarray | None, shape: tuple[int, ...]
+) -> np.ndarray:
+    """Sum ``amounts`` (N,) into an array of ``shape`` by flat ``index`` (N,), leaving out -1."""
+    return np.bincount(index + 1, amounts, int(np.prod(shape)) + 1)[1:].reshape(shape)
 
 
 def with_heights_above_stem_bases(scan: Thinned, stems: list[Stem]) -> Thinned:
-    """A scan that has no ground, with heights over a floor through the feet of its stems."""
-    feet = np.array([stem.xyz[0] for stem in stems] or [scan.xyz[scan.xyz[:, 2].argmin()]])
-    if len(feet) < 6:  # too few to show a slope
-        return replace(scan, height=scan.xyz[:, 2] - np.median(feet[:, 2]))
-    columns = columns_of(scan.xyz, 0.5)
-    planes = fit_planes(feet, columns.lowest[:, :2], 12, weighted=False)
+    """A scan that has no ground, with heights over a surface through the bases of its stems."""
+    if not stems:
+        return replace(scan, height=scan.xyz[:, 2] - scan.xyz[:, 2].min())
+    bases = np.array([stem.xyz[0] for stem in stems])
+    if len(bases) < MIN_BASES_FOR_SLOPE:
+        return replace(scan, height=scan.xyz[:, 2] - np.median(bases[:, 2]))
+    columns = columns_of(scan.xyz, PLANE_SPACING)
+    planes = fit_planes(bases, columns.lowest[:, :2], BASES_PER_PLANE, weighted=False)
     return replace(scan, height=planes.heights(scan.xyz, columns.column))
 
 
-def voxel_grid_of(scan: Thinned, cell: float, layer: float) -> VoxelGrid:
-    """Its lines lie on multiples of ``cell`` on the map, so that neighbouring plots line up."""
+def _terrain(shape: tuple[int, ...], column: np.ndarray, ground_z: np.ndarray) -> np.ndarray:
+    """The mean ``ground_z`` (N,) by ``column`` (N,). An empty column takes the nearest one's."""
+    count = _sums_by_index(column, None, shape)
+    mean = _sums_by_index(column, ground_z, shape) / np.maximum(count, 1)
+    nearest = distance_transform_edt(count == 0, return_distances=False, return_indices=True)
+    return mean[tuple(nearest)]
+
+
+def voxel_grid_of(scan: Thinned, cell_size: float, layer_height: float) -> VoxelGrid:
+    """Its lines lie on multiples of ``cell_size`` on the map, so that adjacent plots line up."""
     assert scan.height is not None
-    kept = np.flatnonzero(without_strays(scan.xyz) & (scan.height < TALLEST))
+    kept = np.flatnonzero(without_strays(scan.xyz) & (scan.height < MAX_TREE_HEIGHT))
     outline = plot_outline(scan)
-    low, high = np.reshape(outline.bounds, (2, 2)) + scan.origin[:2]
-    corner = np.floor(low / cell + 1e-6) * cell
-    columns, rows = np.maximum(np.ceil((high - corner) / cell), 1).astype(int).tolist()
-    layers = int(max(scan.height[kept].max(), 0) / layer) + 2
-    if rows * columns * layers > MOST_VOXELS:
+    south_west, north_east = np.reshape(outline.bounds, (2, 2)) + scan.origin[:2]
+    map_corner = np.floor(south_west / cell_size + _ROUNDING) * cell_size
+    counts = np.maximum(np.ceil((north_east - map_corner) / cell_size), 1)
+    columns, rows = counts.astype(int).tolist()
+    layers = int(max(scan.height[kept].max(), 0) / layer_height) + 2  # one is empty, on top
+    if rows * columns * layers > MAX_VOXELS:
         raise SilvapointError(
             f"A grid of {columns:,} by {rows:,} by {layers:,} voxels is over the limit of "
-            f"{MOST_VOXELS:,}. Raise 'cell_size' or 'layer_height', or split the plot."
+            f"{MAX_VOXELS:,}. Raise 'cell_size' or 'layer_height', or split the plot."
         )
-    corner -= scan.origin[:2]
-    x, y = np.meshgrid(
-        *(corner[k] + (np.arange(n) + 0.5) * cell for k, n in enumerate((columns, rows)))
-    )
-    inside = shapely.contains_xy(outline, x, y)
-    grid = VoxelGrid(corner, cell, layer, np.zeros(inside.shape), inside | ~inside.any(), layers)
-
-    # Each cell knows the elevation under it; columns without any take their neighbour's.
-    column = grid.column_of(scan.xyz)[kept] + 1
-    count, total = (
-        np.bincount(column, own, inside.size + 1)[1:].reshape(inside.shape)
-        for own in (None, scan.xyz[kept, 2] - scan.height[kept])
-    )
-    nearest = distance_transform_edt(count == 0, return_distances=False, return_indices=True)
-    return replace(grid, terrain=(total / np.maximum(count, 1))[tuple(nearest)])
+    corner = map_corner - scan.origin[:2]
+    x = corner[0] + (np.arange(columns) + 0.5) * cell_size
+    y = corner[1] + (np.arange(rows) + 0.5) * cell_size
+    inside = shapely.contains_xy(outline, *np.meshgrid(x, y))
+    if not inside.any():  # the scan is narrower than a cell
+        inside[:] = True
+    grid = VoxelGrid(corner, cell_size, layer_height, np.zeros(inside.shape), inside, layers)
+    ground_z = scan.xyz[kept, 2] - scan.height[kept]
+    return replace(grid, terrain=_terrain(inside.shape, grid.column_of(scan.xyz)[kept], ground_z))

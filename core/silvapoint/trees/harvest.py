@@ -1,4 +1,7 @@
-"""Compare trees with measurements from the field, such as those of felled trees."""
+"""Compare trees with measurements from the field, such as those of felled trees.
+
+Trees are matched one to one by position, greedily from the closest pair, or else by their numbers.
+"""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ from silvapoint.io.table_headings import LENGTH, MASS, VOLUME, Column, X, Y, coo
 from silvapoint.io.tables import Table, read_table
 from silvapoint.trees.tables import Columns
 
-FARTHEST_MATCH = 1.0  # metres
+MAX_MATCH_DISTANCE = 1.0  # metres
 TREE_ID = Column("tree_id", "tree id, tree, tree no, tree nr, tree num, tree number, id")
 # Signs of a stem map in another form than x and y, beside those of the two axes.
 _OTHER_POSITION = Column(
@@ -27,45 +30,57 @@ def _volume_over(name: str) -> Column:
 
 
 QUANTITIES = (
-    Column("volume_m3", "volume, vol, v, total volume, tree volume", VOLUME, True, "volume vol"),
-    Column("stem_volume_m3", "stem volume, stem vol, trunk volume", VOLUME, True),
-    Column("branch_volume_m3", "branch volume, branch vol", VOLUME, True),
+    Column(
+        "volume_m3",
+        "volume, vol, v, total volume, tree volume",
+        VOLUME,
+        needs_unit=True,
+        hints="volume vol",
+    ),
+    Column("stem_volume_m3", "stem volume, stem vol, trunk volume", VOLUME, needs_unit=True),
+    Column("branch_volume_m3", "branch volume, branch vol", VOLUME, needs_unit=True),
     _volume_over("volume_over_7cm_m3"),
     _volume_over("volume_over_10cm_m3"),
     Column(
         "dbh_m",
         "dbh, d b h, diameter, diam, dia, diameter at breast height, d1.3, d130, bhd, dap, dhp",
         LENGTH,
-        True,
-        "dbh diameter diam girth gbh circumference",
+        needs_unit=True,
+        hints="dbh diameter diam girth gbh circumference",
     ),
-    Column("height_m", "height, ht, h, tree height, total height", LENGTH, True, "height ht"),
+    Column(
+        "height_m",
+        "height, ht, h, tree height, total height",
+        LENGTH,
+        needs_unit=True,
+        hints="height ht",
+    ),
     Column(
         "crown_base_m",
         "crown base, crown base height, height to crown base, height to live crown",
         LENGTH,
-        True,
-        "cbh hcb",
+        needs_unit=True,
+        hints="cbh hcb",
     ),
     Column(
         "biomass_kg",
         "biomass, agb, aboveground biomass, total biomass, dry biomass, dry mass, dry weight",
         MASS,
-        True,
-        "biomass agb mass weight",
+        needs_unit=True,
+        hints="biomass agb mass weight",
     ),
 )
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Of ours against the measured, in the quantity's unit."""
+    """Of the estimates against the field measurements, in the quantity's unit."""
 
     trees: int
     mae: float
     rmse: float
     bias: float
-    relative_mae: float  # of the mean that was measured
+    relative_mae: float  # over the mean that was measured
 
 
 def read_measured(path: Path, limit_column: str) -> Columns:
@@ -84,7 +99,7 @@ def read_measured(path: Path, limit_column: str) -> Columns:
     if not len(table):
         raise table.error("It has no rows under its headings.")
     # Field tags are seldom our numbers, so they never stand in for positions that are unusable.
-    position_heading = next(filter(_tells_position, table.headings), None)
+    position_heading = next(filter(_is_position_heading, table.headings), None)
     measured = _positions(table, position_heading) if position_heading else _tree_numbers(table)
     for column in present:
         values = table.numbers(column)
@@ -96,7 +111,7 @@ def read_measured(path: Path, limit_column: str) -> Columns:
 
 
 def _positions(table: Table, position_heading: str) -> Columns:
-    if [axis for axis in (X, Y) if not table.has(axis)]:
+    if not (table.has(X) and table.has(Y)):
         raise table.error(
             f"It has the column '{position_heading}', but not both x and y in the cloud's "
             "coordinate system. Add those, or to match by tree_id, delete the columns of positions."
@@ -110,7 +125,7 @@ def _positions(table: Table, position_heading: str) -> Columns:
     return {"x": x, "y": y, "metres_per_unit": np.array(table.coordinate_units([X, Y]))}
 
 
-def _tells_position(heading: str) -> bool:
+def _is_position_heading(heading: str) -> bool:
     if re.search("crown|dbh|diam", heading.lower()):  # these are measured towards the east too
         return False
     columns = (X, Y, _OTHER_POSITION)
@@ -125,9 +140,10 @@ def _tree_numbers(table: Table) -> Columns:
             "It needs the columns x and y, or a tree_id with the numbers of trees.csv, to match "
             "the trees."
         )
-    numbers, heading = table.identifiers(TREE_ID), table.heading(TREE_ID)
-    tell = messages.note if re.fullmatch(r"tree[ _]?id", heading.lower()) else messages.warn
-    tell(
+    numbers = table.identifiers(TREE_ID)
+    heading = table.heading(TREE_ID)
+    report = messages.note if re.fullmatch(r"tree[ _]?id", heading.lower()) else messages.warn
+    report(
         f"{table.path.name}: Without x and y, '{heading}' is taken to be the tree_id of trees.csv. "
         "Numbers from the field match only if the cloud has them as its 'tree_field'."
     )
@@ -142,19 +158,20 @@ def match(trees: Columns, measured: Columns, scale: np.ndarray) -> np.ndarray:
     if "x" not in measured:
         rows = {number: row for row, number in enumerate(measured["tree_id"])}
         return np.array([rows.get(number, -1) for number in trees["tree_id"]])
-    ours = np.column_stack([trees["x"], trees["y"]]) * scale[:2]
-    theirs = coordinates_in_metres(
+    tree_xy = np.column_stack([trees["x"], trees["y"]]) * scale[:2]
+    field_xy = coordinates_in_metres(
         np.column_stack([measured["x"], measured["y"]]), measured["metres_per_unit"], scale[:2]
     )
-    placed = np.flatnonzero(np.isfinite(theirs).all(axis=1))
-    pairs = KDTree(ours).sparse_distance_matrix(
-        KDTree(theirs[placed]), FARTHEST_MATCH, output_type="ndarray"
+    placed = np.flatnonzero(np.isfinite(field_xy).all(axis=1))
+    pairs = KDTree(tree_xy).sparse_distance_matrix(
+        KDTree(field_xy[placed]), MAX_MATCH_DISTANCE, output_type="ndarray"
     )
-    matched, taken = np.full(len(ours), -1), set()
-    for tree, row, _ in np.sort(pairs, order="v"):
-        if matched[tree] < 0 and row not in taken and trees["status"][tree] == "ok":
+    matched = np.full(len(tree_xy), -1)
+    used_rows = set()
+    for tree, row, _ in np.sort(pairs, order="v"):  # by distance
+        if matched[tree] < 0 and row not in used_rows and trees["status"][tree] == "ok":
             matched[tree] = placed[row]
-            taken.add(row)
+            used_rows.add(row)
     return matched
 
 
@@ -168,14 +185,26 @@ def beside(trees: Columns, measured: Columns, scale: np.ndarray) -> Columns:
     }
 
 
+def _errors(estimated: np.ndarray, measured: np.ndarray) -> Errors:
+    residual = estimated - measured
+    mae = float(np.abs(residual).mean())
+    return Errors(
+        trees=len(residual),
+        mae=mae,
+        rmse=float(np.sqrt(np.mean(residual**2))),
+        bias=float(residual.mean()),
+        relative_mae=mae / max(float(measured.mean()), 1e-9),
+    )
+
+
 def errors_of(trees: Columns) -> dict[str, Errors]:
     """For each quantity that has a ``measured_`` column and at least one pair."""
     errors = {}
-    for name, ours in trees.items():
-        if (truth := trees.get(f"measured_{name}")) is not None:
-            both = np.isfinite(ours - truth)
-            if len(miss := (ours - truth)[both]):
-                mae, rmse = float(np.abs(miss).mean()), float(np.sqrt(np.mean(miss**2)))
-                share = mae / max(float(truth[both].mean()), 1e-9)
-                errors[name] = Errors(len(miss), mae, rmse, float(miss.mean()), share)
+    for name, estimated in trees.items():
+        measured = trees.get(f"measured_{name}")
+        if measured is None:
+            continue
+        paired = np.isfinite(estimated - measured)
+        if paired.any():
+            errors[name] = _errors(estimated[paired], measured[paired])
     return errors

@@ -1,4 +1,7 @@
-"""Divide a scan into trees."""
+"""Divide a scan into trees: each stem gets the vegetation whose shortest paths start from it.
+
+Connected components of what is left are reported as crowns without a stem, if they are tree-sized.
+"""
 
 from dataclasses import dataclass
 
@@ -6,54 +9,60 @@ import numpy as np
 
 from silvapoint.labels import Component
 from silvapoint.scans.thinning import Thinned, cells, clumps
-from silvapoint.trees.paths import ShortestPaths, find_routes
-from silvapoint.trees.stems.detection import Stem, find_stems, lone_stem
+from silvapoint.trees.paths import ShortestPaths, find_shortest_paths
+from silvapoint.trees.stems.detection import Stem, fallback_stem, find_stems
 from silvapoint_models.geometry.grouping import groups_of, rows_by_key
 
-# A crown without a stem is reported if it is this deep, in metres above the shrubs.
-SHRUB_LAYER, SHALLOWEST_CROWN = 2.5, 3.0
-FEWEST_CROWN_CELLS, FEWEST_CROWN_POINTS = 40, 1000  # the cells are half a metre wide
+# What counts as a crown without a stem. These were set by hand.
+SHRUB_LAYER_HEIGHT = 2.5  # metres; only what is higher counts
+CROWN_CELL_SIZE = 0.5  # metres
+CROWN_GAP = 0.9  # metres between such cells that still connect
+MIN_CROWN_CELLS = 40
+MIN_CROWN_POINTS = 1000  # of the thinned scan
+MIN_CROWN_DEPTH = 3.0  # metres
 
 
 @dataclass(frozen=True)
 class Isolated:
-    """A tree's ascending ``rows`` of the scan. Without a stem it has no routes either."""
+    """One tree of a scan. Without a ``stem`` it has no paths either."""
 
-    rows: np.ndarray
+    rows: np.ndarray  # of the scan, ascending
     stem: Stem | None = None
-    paths: ShortestPaths | None = None
-    nodes: np.ndarray | None = None  # its own, among those of the routes
+    paths: ShortestPaths | None = None  # shared with the other trees
+    nodes: np.ndarray | None = None  # this tree's among those of the paths, ascending
 
 
 def _stemless_crowns(scan: Thinned, rows: np.ndarray) -> list[Isolated]:
-    """Tree-sized masses among the ``rows`` that lead to no stem."""
+    """The tree-sized connected components of ``rows``, which belong to no stem."""
     height = scan.xyz[:, 2] if scan.height is None else scan.height
-    rows = rows[height[rows] > SHRUB_LAYER]
-    coarse, cell = cells(scan.xyz[rows], 0.5)
-    if len(coarse) < FEWEST_CROWN_CELLS:
+    rows = rows[height[rows] > SHRUB_LAYER_HEIGHT]
+    centroids, cell = cells(scan.xyz[rows], CROWN_CELL_SIZE)
+    if len(centroids) < MIN_CROWN_CELLS:
         return []
-    mass = clumps(coarse, 0.9)
-    large = np.bincount(mass) >= FEWEST_CROWN_CELLS
-    rows, cell = rows[large[mass[cell]]], cell[large[mass[cell]]]
-    crowns = (rows[own] for own in groups_of(mass[cell]))
+    cluster_of_cell = clumps(centroids, CROWN_GAP)
+    cluster = cluster_of_cell[cell]
+    in_large = np.bincount(cluster_of_cell)[cluster] >= MIN_CROWN_CELLS
+    rows = rows[in_large]
+    crowns = (rows[members] for members in groups_of(cluster[in_large]))
     return [
-        Isolated(own)
-        for own in crowns
-        if len(own) > FEWEST_CROWN_POINTS and np.ptp(scan.xyz[own, 2]) > SHALLOWEST_CROWN
+        Isolated(crown)
+        for crown in crowns
+        if len(crown) > MIN_CROWN_POINTS and np.ptp(scan.xyz[crown, 2]) > MIN_CROWN_DEPTH
     ]
 
 
-def _round(scan: Thinned, stems: list[Stem]) -> tuple[list[Isolated], np.ndarray]:
-    """The tree round each stem, and the rows of the plants that lead to none."""
-    routes = find_routes(scan, stems)
-    plants = np.flatnonzero(routes.knot >= 0)
-    rows, knots = rows_by_key(routes.stem[routes.knot[plants]]), rows_by_key(routes.stem)
+def _assign_to_stems(scan: Thinned, stems: list[Stem]) -> tuple[list[Isolated], np.ndarray]:
+    """The tree of each stem, and the rows of the vegetation that belongs to none."""
+    paths = find_shortest_paths(scan, stems)
+    vegetation = np.flatnonzero(paths.node_of_cell >= 0)
+    cells_by_stem = rows_by_key(paths.stem[paths.node_of_cell[vegetation]])
+    nodes_by_stem = rows_by_key(paths.stem)
     trees = [
-        Isolated(plants[rows[number]], stem, routes, knots[number])
-        for number, stem in enumerate(stems)
-        if number in rows
+        Isolated(vegetation[cells_by_stem[index]], stem, paths, nodes_by_stem[index])
+        for index, stem in enumerate(stems)
+        if index in cells_by_stem
     ]
-    return trees, plants[rows.get(-1, [])]
+    return trees, vegetation[cells_by_stem.get(-1, [])]
 
 
 def isolate(scan: Thinned, least_dbh: float) -> list[Isolated]:
@@ -63,23 +72,30 @@ def isolate(scan: Thinned, least_dbh: float) -> list[Isolated]:
     """
     stems = find_stems(scan)
     if scan.height is None and not stems:
-        stems = lone_stem(scan)
+        stems = fallback_stem(scan)
     if not stems:
         return []
-    trees, rest = _round(scan, stems)
-    least = min(least_dbh, stems[0].diameter) if scan.height is None else least_dbh
-    trees = [tree for tree in trees if tree.stem and tree.stem.diameter >= least]
-    return trees + _stemless_crowns(scan, rest) if trees else []
+    if scan.height is None:
+        least_dbh = min(least_dbh, stems[0].diameter)
+    trees, unassigned = _assign_to_stems(scan, stems)
+    trees = [tree for tree in trees if tree.stem and tree.stem.diameter >= least_dbh]
+    if not trees:
+        return []
+    return trees + _stemless_crowns(scan, unassigned)
 
 
 def as_given(scan: Thinned, rows: np.ndarray) -> Isolated:
-    """The tree that the user says ``rows`` are."""
-    own = scan[rows]
-    stems = find_stems(own)[:1] or lone_stem(own)
-    if not stems or not (trees := _round(own, stems)[0]):
+    """The tree that the user says ``rows`` are, with the thickest stem among them."""
+    tree_scan = scan[rows]
+    stems = find_stems(tree_scan)[:1] or fallback_stem(tree_scan)
+    if not stems:
+        return Isolated(rows)
+    trees, _ = _assign_to_stems(tree_scan, stems)
+    if not trees:
         return Isolated(rows)
     return Isolated(rows, stems[0], trees[0].paths, trees[0].nodes)
 
 
 def wood_of(scan: Thinned, tree: Isolated) -> np.ndarray:
+    """The coordinates (N, 3) of a tree's wood."""
     return scan.xyz[tree.rows[scan.component[tree.rows] == Component.WOOD]]

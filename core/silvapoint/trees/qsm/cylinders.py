@@ -1,15 +1,20 @@
-"""A tree as cylinders."""
+"""A tree as cylinders: one between each section of its skeleton and that section's parent."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from silvapoint.trees.qsm.architecture import architecture_of
 from silvapoint.trees.qsm.radii import find_radii
 from silvapoint.trees.qsm.skeleton import Skeleton
-from silvapoint.trees.stems.tracks import COVER, ERROR, RADIUS, SCATTER
+from silvapoint.trees.qsm.topology import topology_of
+from silvapoint.trees.stems.tracks import COVERAGE, RADIUS, RELATIVE_ERROR, SCATTER
+from silvapoint.trees.stems.vectors import UP
 
-SEEN_PER_FIT = 0.3  # metres of a cylinder that a fit at one end vouches for
+# These were set by hand.
+SEEN_LENGTH_PER_FIT = 0.3  # metres of a cylinder that count as measured by a fit at one end
+MIN_LENGTH = 1e-4  # metres; a shorter cylinder has no direction, and is set upright
+MIN_BRANCH_SINE = 0.3  # of the angle to the parent, in finding where a branch leaves its bark
+MAX_BURIED_SHARE = 0.9  # of a branch's first cylinder, that may lie inside its parent
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Cylinders:
     seen: np.ndarray  # share of the length whose radius was measured
     fitted_radius: np.ndarray  # before smoothing and taper; the radius where nothing fitted
     scatter: np.ndarray  # of the points about the fitted surface
-    cover: np.ndarray  # share of the girth with points
+    cover: np.ndarray  # share of the circumference with points: the fit's coverage
 
     def __len__(self) -> int:
         return len(self.length)
@@ -43,35 +48,45 @@ class Cylinders:
 
 
 def cylinders_of(skeleton: Skeleton, twig_radius: float) -> Cylinders:
-    """One cylinder between each section and its parent."""
-    track, tree = skeleton.track, architecture_of(skeleton)
-    radii = find_radii(track, tree, twig_radius)
-    own, before = slice(1, None), tree.parent[1:]
-    starts_branch = (tree.position[own] == 0) & (tree.order[own] > 0)
-    thin = radii.radius[own]
-    thick = np.where(starts_branch, thin, radii.radius[before])
-    span = np.maximum(tree.length[own], 1e-4)
-    axis = (track[own, :3] - track[before, :3]) / span[:, None]
-    axis[tree.length[own] < 1e-4] = [0, 0, 1]
+    """The model of a tree whose branches end at ``twig_radius`` metres."""
+    sections = skeleton.sections
+    topology = topology_of(skeleton)
+    radii = find_radii(sections, topology, twig_radius)
+    # The sections at the two ends of each cylinder. Section n ends cylinder n - 1.
+    end = np.arange(1, len(sections))
+    start = topology.parent[end]
+    parent = start - 1
+    starts_branch = (topology.position[end] == 0) & (topology.order[end] > 0)
+
+    span = np.maximum(topology.length[end], MIN_LENGTH)
+    axis = (sections[end, :3] - sections[start, :3]) / span[:, None]
+    axis[topology.length[end] < MIN_LENGTH] = UP
     # A branch's wood begins at its parent's bark.
-    sine = np.linalg.norm(np.cross(axis, axis[np.maximum(before - 1, 0)]), axis=1)
-    buried = np.minimum(radii.radius[before] / np.maximum(sine, 0.3), 0.9 * span) * starts_branch
-    radius = np.sqrt((thick**2 + thick * thin + thin**2) / 3)
-    near = np.where(starts_branch, np.arange(1, len(track)), before)  # its other section
-    fitted = np.where(np.isfinite(track[own, ERROR]), np.arange(1, len(track)), near)
-    measured_ends = radii.measured[own].astype(float) + radii.measured[near]
+    sine = np.linalg.norm(np.cross(axis, axis[np.maximum(parent, 0)]), axis=1)
+    to_bark = radii.radius[start] / np.maximum(sine, MIN_BRANCH_SINE)
+    buried = np.where(starts_branch, np.minimum(to_bark, MAX_BURIED_SHARE * span), 0.0)
+
+    # The first cylinder of a branch takes no measurement from the wood that it grows from.
+    start_in_branch = np.where(starts_branch, end, start)
+    start_radius = radii.radius[start_in_branch]
+    end_radius = radii.radius[end]
+    # The cylinder has the volume of the frustum between the two.
+    radius = np.sqrt((start_radius**2 + start_radius * end_radius + end_radius**2) / 3)
+    measured_ends = np.count_nonzero([radii.measured[end], radii.measured[start_in_branch]], axis=0)
+    has_fit = np.isfinite(sections[:, RELATIVE_ERROR])
+    fit = np.where(has_fit[end], end, start_in_branch)
     return Cylinders(
-        start=track[before, :3] + axis * buried[:, None],
+        start=sections[start, :3] + axis * buried[:, None],
         axis=axis,
         length=span - buried,
         radius=radius,
-        parent=before - 1,
-        extension=np.maximum(tree.extension[own] - 1, -1),
-        branch=tree.branch[own],
-        order=tree.order[own],
-        position=tree.position[own],
-        seen=np.minimum(measured_ends * SEEN_PER_FIT / span, measured_ends > 0),
-        fitted_radius=np.where(np.isfinite(track[fitted, ERROR]), track[fitted, RADIUS], radius),
-        scatter=track[fitted, SCATTER],
-        cover=track[fitted, COVER],
+        parent=parent,
+        extension=np.maximum(topology.extension[end] - 1, -1),
+        branch=topology.branch[end],
+        order=topology.order[end],
+        position=topology.position[end],
+        seen=np.minimum(measured_ends * SEEN_LENGTH_PER_FIT / span, 1.0),
+        fitted_radius=np.where(has_fit[fit], sections[fit, RADIUS], radius),
+        scatter=sections[fit, SCATTER],
+        cover=sections[fit, COVERAGE],
     )

@@ -1,4 +1,4 @@
-"""Cylinders as closed prisms, for viewers."""
+"""Cylinders as a triangle mesh of closed prisms, for viewers."""
 
 from pathlib import Path
 
@@ -6,57 +6,69 @@ import numpy as np
 
 from silvapoint.trees.qsm.cylinders import Cylinders
 
-# The thinnest radius in metres that gets each number of sides.
-SIDES = {0.0: 3, 0.008: 6, 0.04: 20}
-_FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
+# A prism's number of sides, by the radius in metres from which it applies. Twigs are many.
+SIDES_FROM_RADIUS = {0.0: 3, 0.008: 6, 0.04: 20}
+_PLY_FACE = np.dtype([("count", "u1"), ("vertices", "<i4", 3)])
+
+
+def _prism_faces(sides: int) -> np.ndarray:
+    """The triangles (F, 3) of a prism whose vertices run round its bottom, then round its top."""
+    bottom = np.arange(sides)
+    next_bottom = (bottom + 1) % sides
+    fan = np.arange(1, sides - 1)
+    hub = np.zeros_like(fan)
+    return np.concatenate(
+        [
+            np.column_stack([bottom, next_bottom, next_bottom + sides]),
+            np.column_stack([bottom, next_bottom + sides, bottom + sides]),
+            np.column_stack([hub, fan + 1, fan]),
+            np.column_stack([hub, fan, fan + 1]) + sides,
+        ]
+    )
 
 
 def _prisms(model: Cylinders, rows: np.ndarray, sides: int) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices (V, 3) and triangles (F, 3) for the cylinders ``rows``."""
     axis = model.axis[rows]
-    across = np.cross(axis, np.eye(3)[np.abs(axis).argmin(axis=1)])
-    across /= np.linalg.norm(across, axis=1)[:, None]
-    turn = 2 * np.pi / sides
-    angle = turn * np.arange(sides)[:, None, None]
-    # Widened, so that the prism holds as much as the cylinder.
-    radius = model.radius[rows, None] * np.sqrt(turn / np.sin(turn))
-    ring = radius * (np.cos(angle) * across + np.sin(angle) * np.cross(axis, across))
-    corners = np.concatenate([model.start[rows] + ring, model.end[rows] + ring]).swapaxes(0, 1)
-    this, fan = np.arange(sides), np.arange(1, sides - 1)
-    after = (this + 1) % sides
-    triangles = [
-        (this, after, after + sides),
-        (this, after + sides, this + sides),
-        (0 * fan, fan + 1, fan),
-        (0 * fan + sides, fan + sides, fan + 1 + sides),
-    ]
-    faces = np.concatenate(list(map(np.column_stack, triangles)))
-    return corners.reshape(-1, 3), (faces + 2 * sides * np.arange(len(rows))[:, None, None])
+    x_axis = np.cross(axis, np.eye(3)[np.abs(axis).argmin(axis=1)])
+    x_axis /= np.linalg.norm(x_axis, axis=1)[:, None]
+    y_axis = np.cross(axis, x_axis)
+    sector = 2 * np.pi / sides
+    angle = sector * np.arange(sides)[:, None, None]
+    # Widened, so that the prism has the volume of the cylinder.
+    radius = model.radius[rows, None] * np.sqrt(sector / np.sin(sector))
+    ring = radius * (np.cos(angle) * x_axis + np.sin(angle) * y_axis)
+    vertices = np.concatenate([model.start[rows] + ring, model.end[rows] + ring]).swapaxes(0, 1)
+    faces = _prism_faces(sides) + 2 * sides * np.arange(len(rows))[:, None, None]
+    return vertices.reshape(-1, 3), faces.reshape(-1, 3)
 
 
 def mesh_of(model: Cylinders) -> tuple[np.ndarray, np.ndarray]:
-    """Corners (V, 3), and triangles (F, 3) that run anticlockwise seen from outside."""
-    kind = np.digitize(model.radius, list(SIDES)) - 1
-    corners, faces = list[np.ndarray](), []
-    for number, sides in enumerate(SIDES.values()):
-        own, triangles = _prisms(model, np.flatnonzero(kind == number), sides)
-        faces.append(triangles.reshape(-1, 3) + sum(map(len, corners)))
-        corners.append(own)
-    return np.concatenate(corners), np.concatenate(faces)
+    """Vertices (V, 3), and triangles (F, 3) that run anticlockwise seen from outside."""
+    size_class = np.digitize(model.radius, list(SIDES_FROM_RADIUS)) - 1
+    vertices: list[np.ndarray] = []
+    faces: list[np.ndarray] = []
+    for index, sides in enumerate(SIDES_FROM_RADIUS.values()):
+        new_vertices, new_faces = _prisms(model, np.flatnonzero(size_class == index), sides)
+        faces.append(new_faces + sum(map(len, vertices)))
+        vertices.append(new_vertices)
+    return np.concatenate(vertices), np.concatenate(faces)
 
 
-def write_mesh(path: Path, corners: np.ndarray, faces: np.ndarray) -> None:
+def write_mesh(path: Path, vertices: np.ndarray, faces: np.ndarray) -> None:
     """A binary PLY file, in double precision for the sake of map coordinates."""
     header = [
         "ply",
         "format binary_little_endian 1.0",
-        f"element vertex {len(corners)}",
+        f"element vertex {len(vertices)}",
         *(f"property double {axis}" for axis in "xyz"),
         f"element face {len(faces)}",
         "property list uchar int vertex_indices",
         "end_header\n",
     ]
-    records = np.empty(len(faces), _FACE)
-    records["count"], records["corners"] = 3, faces
+    records = np.empty(len(faces), _PLY_FACE)
+    records["count"] = 3
+    records["vertices"] = faces
     path.write_bytes(
-        "\n".join(header).encode() + corners.astype("<f8").tobytes() + records.tobytes()
+        "\n".join(header).encode() + vertices.astype("<f8").tobytes() + records.tobytes()
     )

@@ -1,8 +1,11 @@
-"""Radii for every section, from the fits where they are good and from taper where not.
+"""A radius for every section: from the fits where they are good, and from allometry where not.
 
-Beams are as wide as twigs, so thin wood always measures too thick. A branch is expected to follow
-the pipe model from a twig's radius up, and a stem to narrow towards its tip. How far a tree departs
-from that is smoothed along its branches, with each fit weighed by its error.
+Beams are as wide as twigs, so thin wood always measures too thick. The prior for a branch is the
+pipe model, a power law of the length of wood that it carries, and for the stem a taper curve. The
+departure from that prior is estimated along the tree by a Kalman (Rauch-Tung-Striebel) smoother,
+with each fit weighted by its error and outliers reweighted iteratively.
+
+All of this works on the natural logarithm of the radius, so errors are relative ones.
 """
 
 from dataclasses import dataclass
@@ -11,16 +14,75 @@ import numpy as np
 
 from silvapoint.labels import Component
 from silvapoint.scans.thinning import SIDES
-from silvapoint.trees.qsm.architecture import Architecture
-from silvapoint.trees.stems.tracks import ERROR, RADIUS, SCATTER
+from silvapoint.trees.qsm.smoother import kalman_smooth
+from silvapoint.trees.qsm.topology import Topology
+from silvapoint.trees.stems.tracks import RADIUS, RELATIVE_ERROR, SCATTER
 from silvapoint_models.parallel import kernel
 
-# The constants were set on simulated trees, where the errors change little over a wide range.
-SHOOT = 0.1  # metres of branch that a twig's radius carries
-PIPE_EXPONENT, PIPE_DOUBT = 0.38, 0.05  # radius grows with this power of the length carried
-STEM_TAPER, STEM_PIPE = 0.6, 0.15  # the same for a stem: of the way to its tip, and of its load
-STEM_DRIFT = 0.03  # of the logarithm of the radius, per root metre
-BRANCH_SPREAD = 0.18  # of the logarithm of the radius about the pipe model
+# All constants here were set by hand on simulated trees, where the errors change little over a wide
+# range of values. Those without a unit apply to the log radius.
+
+# The bias of a fit. Its blur is its scatter over its radius. Wood that sways between scans is seen
+# several times over and fits too thick, while thinning puts the centroid of an arc inside it.
+BIAS_PER_BLUR = 0.15
+BIAS_PER_SQUARED_BLUR = 1.2
+THINNING_BIAS_DIVISOR = 20  # of the squared ratio of cell size to radius
+
+# The standard error of a fit has these parts beside the fit's relative error, in quadrature.
+MIN_ERROR = 0.01
+ERROR_PER_SQUARED_ERROR = 30  # a loose fit is more often a wrong one than its error tells
+ERROR_PER_SQUARED_BLUR = 4
+ABSOLUTE_ERROR = 0.001  # metres
+
+# The pipe model: radius = twig_radius * (1 + growth_length / TWIG_LENGTH) ** exponent. The
+# logarithm of the bracket is called the load.
+TWIG_LENGTH = 0.1  # metres
+PIPE_EXPONENT = 0.38  # the prior mean of the exponent, which is fitted for each tree
+PIPE_EXPONENT_STD = 0.05
+PIPE_EXPONENT_GRID = np.linspace(0.2, 0.6, 81)
+PIPE_MIN_LOAD = 1  # of the branch sections that the exponent is fitted to
+PIPE_RESIDUAL_STD = 0.2
+PIPE_LIKELIHOOD_WEIGHT = 0.3  # of one section against the prior
+PRECISE_ERROR = 0.1  # a fit with this error has half the weight; one on the stem must have less
+STEM_MIN_LOAD = 3  # of the stem sections that cap the exponent
+STEM_EXPONENT_QUANTILE = 0.1
+
+# A branch that ends thick has lost its tip, to breakage or to occlusion.
+TIP_SECTIONS = 5  # that are looked at
+TIP_MIN_FITS = 3  # among them, with an error below the next
+TIP_MAX_ERROR = 0.12
+
+# The stem's taper: radius ∝ (distance_to_tip + TAPER_OFFSET) ** TAPER_EXPONENT, and a power of
+# the bracket above. Its scale is left to the smoother.
+TAPER_OFFSET = 0.2  # metres
+TAPER_EXPONENT = 0.6
+STEM_PIPE_EXPONENT = 0.15
+
+# On a branch, the departure from the prior is a mean-reverting (Ornstein-Uhlenbeck) process. Its
+# correlation decays with the change in the prior and with length.
+BRANCH_STD = 0.18
+BRANCH_CORRELATION_SCALE = 1.5
+BRANCH_DECAY_PER_METRE = 0.1
+# On the stem it is a random walk, with larger steps in the butt swell and at forks.
+STEM_STD_PER_ROOT_METRE = 0.03
+BUTT_SWELL_VARIANCE_FACTOR = 60
+BUTT_SWELL_HEIGHT = 0.5  # metres over which that decays by 1/e
+FORK_STD_PER_CHANGE = 0.3  # of the change in the prior
+MIN_PROCESS_VARIANCE = 1e-6
+MIN_BASE_PRECISION = 1e-3  # so that a stem without any fit keeps its initial radius
+
+# The reweighting. A branch's fits start with Cauchy weights on their departure from the prior, and
+# then all get Geman-McClure weights on their residuals in standard errors.
+INITIAL_SCALE = 0.4
+INITIAL_SCALE_PER_ERROR = 4
+ITERATIONS = 5
+RESIDUAL_ERROR_OFFSET = 0.02  # added to the standard error
+TOO_THICK_SCALE = 1.5  # standard errors; wrong fits are more often too thick than too thin
+TOO_THIN_SCALE = 2.5
+
+MAX_WIDENING = 1.1  # ratio of a radius to the one before it on the same branch
+MEASURED_MAX_ERROR = 0.2  # for a section to count as measured
+MEASURED_MIN_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,109 +93,133 @@ class Radii:
     measured: np.ndarray
 
 
+def _observations(sections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each section's debiased log radius, and its standard error; infinite without a fit."""
+    radius = sections[:, RADIUS]
+    blur = sections[:, SCATTER] / radius
+    log_radius = np.log(radius) - BIAS_PER_BLUR * blur - BIAS_PER_SQUARED_BLUR * blur**2
+    log_radius += (SIDES[Component.WOOD] / radius) ** 2 / THINNING_BIAS_DIVISOR
+    fit_error = sections[:, RELATIVE_ERROR]
+    errors = [
+        np.full(len(sections), MIN_ERROR),
+        fit_error,
+        ERROR_PER_SQUARED_ERROR * fit_error**2,
+        ERROR_PER_SQUARED_BLUR * blur**2,
+        ABSOLUTE_ERROR / radius,
+    ]
+    return log_radius, np.linalg.norm(errors, axis=0)
+
+
 @kernel
-def _smooth(
-    parent: np.ndarray, kept: np.ndarray, drift: np.ndarray, seen: np.ndarray, trust: np.ndarray
+def _lost_lengths(
+    parent: np.ndarray, tips: np.ndarray, shortfall: np.ndarray, is_precise: np.ndarray
 ) -> np.ndarray:
-    """The likeliest values (S,) where each is ``kept`` times its parent's, give or take a
-    variance of ``drift``, and was ``seen`` with the inverse variance ``trust``."""
-    precision, pull = trust.copy(), trust * seen
-    for row in range(len(parent) - 1, 0, -1):
-        passed = kept[row] / (1 + drift[row] * precision[row])
-        precision[parent[row]] += passed * kept[row] * precision[row]
-        pull[parent[row]] += passed * pull[row]
-    value = np.empty(len(parent))
-    value[0] = pull[0] / (precision[0] + 1e-9)
-    for row in range(1, len(parent)):
-        expected = kept[row] * value[parent[row]]
-        value[row] = (expected + drift[row] * pull[row]) / (1 + drift[row] * precision[row])
-    return value
+    """Metres of wood (S,) that each section carries beyond the ``tips`` that the scan shows.
 
-
-@kernel
-def _narrowing(parent: np.ndarray, radius: np.ndarray, most: np.ndarray) -> None:
-    for row in range(1, len(parent)):
-        radius[row] = min(radius[row], most[row] * radius[parent[row]])
-
-
-def _readings(track: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithm of each fitted radius, and its standard error; infinite without a fit."""
-    radius = track[:, RADIUS]
-    blur = track[:, SCATTER] / radius
-    # Wood that sways between scans is seen several times over, and fits too thick.
-    corrected = np.log(radius) - 0.15 * blur - 1.2 * blur**2
-    corrected += (SIDES[Component.WOOD] / radius) ** 2 / 20  # an arc's centroid lies inside it
-    error = track[:, ERROR]  # a loose fit is more often a wrong one than its error tells
-    parts = [np.full(len(track), 0.01), error, 30 * error**2, 4 * blur**2, 0.001 / radius]
-    return corrected, np.linalg.norm(parts, axis=0)
-
-
-@kernel
-def _cut_off(
-    parent: np.ndarray, tips: np.ndarray, missing: np.ndarray, sure: np.ndarray
-) -> np.ndarray:
-    """Metres of branch (S,) that each section carried before its ``tips`` broke off or were hidden.
-
-    A branch that is ``sure`` to its end and thick there has lost what is ``missing`` to its radius.
+    ``shortfall`` (S,) is how much more growth length the pipe model needs for each fitted radius.
     """
     lost = np.zeros(len(parent))
     for tip in tips:
-        row, found, least = tip, 0, np.inf
-        for _ in range(5):
-            if sure[row]:
-                found, least = found + 1, min(least, missing[row])
+        row = tip
+        fits = 0
+        least_shortfall = np.inf
+        for _ in range(TIP_SECTIONS):
+            if is_precise[row]:
+                fits += 1
+                least_shortfall = min(least_shortfall, shortfall[row])
             row = max(parent[row], 0)
-        if found >= 3:
-            lost[tip] = max(least, 0.0)
+        if fits >= TIP_MIN_FITS:
+            lost[tip] = max(least_shortfall, 0.0)
     for row in range(len(parent) - 1, 0, -1):
         lost[parent[row]] += lost[row]
     return lost
 
 
+def _loads(topology: Topology, log_ratio: np.ndarray, std_error: np.ndarray) -> np.ndarray:
+    """The pipe model's load (S,). ``log_ratio`` (S,) is that of each radius to a twig's."""
+    is_branch = topology.order > 0
+    growth_length = topology.growth_length + topology.length / 2
+    tips = np.flatnonzero(is_branch & (topology.extension < 0))
+    shortfall = TWIG_LENGTH * np.exp(log_ratio / PIPE_EXPONENT) - growth_length
+    lost = _lost_lengths(topology.parent, tips, shortfall, is_branch & (std_error < TIP_MAX_ERROR))
+    return np.log1p((growth_length + lost) / TWIG_LENGTH)
+
+
 def _pipe_exponent(
-    gain: np.ndarray, load: np.ndarray, doubt: np.ndarray, stem: np.ndarray
+    log_ratio: np.ndarray, load: np.ndarray, std_error: np.ndarray, is_stem: np.ndarray
 ) -> float:
-    """The power by which a branch's radius ``gain`` over a twig's follows its ``load``."""
-    trials = np.linspace(0.2, 0.6, 81)
-    fitted = np.isfinite(doubt) & ~stem & (load > 1)
-    miss = (gain[fitted] - trials[:, None] * load[fitted]) ** 2 / (doubt[fitted] ** 2 + 0.2**2)
-    weight = 1 / (1 + (doubt[fitted] / 0.1) ** 2)
-    cost = 0.3 * np.log1p(miss) @ weight + 0.5 * ((trials - PIPE_EXPONENT) / PIPE_DOUBT) ** 2
-    exponent = float(trials[cost.argmin()])
-    # The stem carries all the pipes, and more wood besides.
-    sure = stem & (doubt < 0.1) & (load > 3)
-    if sure.any():
-        exponent = min(exponent, float(np.quantile(gain[sure] / load[sure], 0.1)))
+    """The tree's exponent: the posterior mode on a grid, under a Cauchy loss."""
+    fitted = np.isfinite(std_error) & ~is_stem & (load > PIPE_MIN_LOAD)
+    residual = log_ratio[fitted] - PIPE_EXPONENT_GRID[:, None] * load[fitted]
+    variance = std_error[fitted] ** 2 + PIPE_RESIDUAL_STD**2
+    weight = 1 / (1 + (std_error[fitted] / PRECISE_ERROR) ** 2)
+    data_loss = PIPE_LIKELIHOOD_WEIGHT * np.log1p(residual**2 / variance) @ weight
+    prior_loss = 0.5 * ((PIPE_EXPONENT_GRID - PIPE_EXPONENT) / PIPE_EXPONENT_STD) ** 2
+    exponent = float(PIPE_EXPONENT_GRID[np.argmin(data_loss + prior_loss)])
+    # The stem holds all the pipes and more wood besides, so its exponent is an upper bound.
+    on_stem = is_stem & (std_error < PRECISE_ERROR) & (load > STEM_MIN_LOAD)
+    if on_stem.any():
+        stem_exponents = log_ratio[on_stem] / load[on_stem]
+        exponent = min(exponent, float(np.quantile(stem_exponents, STEM_EXPONENT_QUANTILE)))
     return exponent
 
 
-def find_radii(track: np.ndarray, tree: Architecture, twig_radius: float) -> Radii:
-    seen, doubt = _readings(track)
-    stem, before = tree.order == 0, np.maximum(tree.parent, 0)
-    gain, carried = seen - np.log(twig_radius), tree.carried + tree.length / 2
-    tips = np.flatnonzero(~stem & (tree.extension < 0))
-    missing = SHOOT * np.exp(gain / PIPE_EXPONENT) - carried
-    lost = _cut_off(tree.parent, tips, missing, ~stem & (doubt < 0.12))
-    load = np.log1p((carried + lost) / SHOOT)
-    exponent = _pipe_exponent(gain, load, doubt, stem)
-    taper = STEM_TAPER * np.log(tree.to_tip + 0.2) + STEM_PIPE * load
-    expected = np.where(stem, taper, np.log(twig_radius) + exponent * load)
+def _prior(
+    topology: Topology, log_radius: np.ndarray, std_error: np.ndarray, twig_radius: float
+) -> np.ndarray:
+    """The expected log radius (S,): by the taper curve on the stem, else by the pipe model."""
+    is_stem = topology.order == 0
+    log_ratio = log_radius - np.log(twig_radius)
+    load = _loads(topology, log_ratio, std_error)
+    pipe_model = np.log(twig_radius) + _pipe_exponent(log_ratio, load, std_error, is_stem) * load
+    taper = TAPER_EXPONENT * np.log(topology.distance_to_tip + TAPER_OFFSET)
+    return np.where(is_stem, taper + STEM_PIPE_EXPONENT * load, pipe_model)
 
-    change = np.abs(expected - expected[before])
-    kept = np.exp(-(change + 0.1 * tree.length) / 1.5) * (tree.position > 0)
-    drift = BRANCH_SPREAD**2 * (1 - kept**2) + 1e-6
-    # A foot swells and a fork steps, more than the rest of a stem.
-    rise = track[:, 2] - track[0, 2]
-    walk = STEM_DRIFT**2 * tree.length * (1 + 60 * np.exp(-rise / 0.5)) + (0.3 * change) ** 2
-    kept, drift = np.where(stem, 1.0, kept), np.where(stem, walk + 1e-6, drift)
 
-    trust = 1 / doubt**2
-    trust[0] = max(trust[0], 1e-3)  # a stem without any fit keeps its guess
-    weight = np.where(stem, 1.0, 1 / (1 + ((seen - expected) / (doubt * 4 + 0.4)) ** 2))
-    for _ in range(5):
-        departure = _smooth(tree.parent, kept, drift, seen - expected, trust * weight)
-        miss = (seen - expected - departure) / (doubt + 0.02)
-        weight = 1 / (1 + (miss / np.where(miss > 0, 1.5, 2.5)) ** 2) ** 2
-    radius = np.maximum(np.exp(expected + departure), twig_radius)
-    _narrowing(tree.parent, radius, np.where(stem, 1.1, np.where(tree.position > 0, 1.1, 1.0)))
-    return Radii(radius, (doubt < 0.2) & (weight > 0.25))
+def _process_model(
+    topology: Topology, prior: np.ndarray, height: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The smoother's transition and process variance (S,), at ``height`` (S,) above the base."""
+    change = np.abs(prior - prior[np.maximum(topology.parent, 0)])
+    decay = (change + BRANCH_DECAY_PER_METRE * topology.length) / BRANCH_CORRELATION_SCALE
+    correlation = np.where(topology.position > 0, np.exp(-decay), 0.0)  # each branch starts anew
+    branch_variance = BRANCH_STD**2 * (1 - correlation**2)
+    swell = 1 + BUTT_SWELL_VARIANCE_FACTOR * np.exp(-height / BUTT_SWELL_HEIGHT)
+    stem_variance = (
+        STEM_STD_PER_ROOT_METRE**2 * topology.length * swell + (FORK_STD_PER_CHANGE * change) ** 2
+    )
+    is_stem = topology.order == 0
+    transition = np.where(is_stem, 1.0, correlation)
+    return transition, np.where(is_stem, stem_variance, branch_variance) + MIN_PROCESS_VARIANCE
+
+
+@kernel
+def _limit_widening(parent: np.ndarray, radius: np.ndarray, max_ratio: np.ndarray) -> None:
+    for row in range(1, len(parent)):
+        radius[row] = min(radius[row], max_ratio[row] * radius[parent[row]])
+
+
+def find_radii(sections: np.ndarray, topology: Topology, twig_radius: float) -> Radii:
+    """The radii of a skeleton's ``sections`` (S, 8). Branches end at ``twig_radius`` metres."""
+    is_stem = topology.order == 0
+    log_radius, std_error = _observations(sections)
+    prior = _prior(topology, log_radius, std_error, twig_radius)
+    transition, process_variance = _process_model(topology, prior, sections[:, 2] - sections[0, 2])
+
+    observed = log_radius - prior
+    precision = 1 / std_error**2
+    precision[0] = max(precision[0], MIN_BASE_PRECISION)
+    initial_scale = std_error * INITIAL_SCALE_PER_ERROR + INITIAL_SCALE
+    weight = np.where(is_stem, 1.0, 1 / (1 + (observed / initial_scale) ** 2))
+    for _ in range(ITERATIONS):
+        departure = kalman_smooth(
+            topology.parent, transition, process_variance, observed, precision * weight
+        )
+        residual = (observed - departure) / (std_error + RESIDUAL_ERROR_OFFSET)
+        scale = np.where(residual > 0, TOO_THICK_SCALE, TOO_THIN_SCALE)
+        weight = 1 / (1 + (residual / scale) ** 2) ** 2
+
+    radius = np.maximum(np.exp(prior + departure), twig_radius)
+    continues_branch = is_stem | (topology.position > 0)
+    _limit_widening(topology.parent, radius, np.where(continues_branch, MAX_WIDENING, 1.0))
+    return Radii(radius, (std_error < MEASURED_MAX_ERROR) & (weight > MEASURED_MIN_WEIGHT))
