@@ -14,12 +14,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from silvapoint.terrain.cells import Cells
+from silvapoint.terrain.planes import BATCH
 from silvapoint_models.parallel import core_count
 
 # Lengths are in metres.
 LEAST_STEP, GREATEST_STEP = 0.3, 2.0  # from a column's lowest point to its neighbour's
 WIDEST_BREAK = 0.3  # up a column
 FACET_POINTS, FEWEST_FACET_POINTS = 20, 12  # before and after those on plants are left out
+FITS = 3  # each without the points in front of the last
 PLANT_OFFSET = 0.05  # in front of the face
 GREATEST_ROUGHNESS = 0.045
 LEAST_BREADTH = 0.15
@@ -50,13 +52,6 @@ class Facets:
     def __getitem__(self, rows: np.ndarray) -> Facets:
         return Facets(self.centre[rows], self.normal[rows], self.band[rows])
 
-    def __add__(self, other: Facets) -> Facets:
-        return Facets(
-            np.concatenate([self.centre, other.centre]),
-            np.concatenate([self.normal, other.normal]),
-            np.concatenate([self.band, other.band]),
-        )
-
     @cached_property
     def tree(self) -> KDTree:
         return KDTree(self.centre)
@@ -74,6 +69,14 @@ class Facets:
         return is_on
 
 
+def join_facets(parts: list[Facets]) -> Facets:
+    return Facets(
+        np.concatenate([part.centre for part in parts]),
+        np.concatenate([part.normal for part in parts]),
+        np.concatenate([part.band for part in parts]),
+    )
+
+
 def _points_on_steps(cells: Cells) -> np.ndarray:
     """The lowest points (P, 3) of the cells between a column's floor and its neighbour's."""
     floor = cells.floor[:, 2]
@@ -89,15 +92,15 @@ def _points_on_steps(cells: Cells) -> np.ndarray:
     return cells.lowest[is_on_step].astype(np.float64)
 
 
-def _steep_facets(points: np.ndarray) -> Facets:
-    """Planes at those of ``points`` (P, 3) whose neighbours form a steep, flat face."""
-    distance, near = KDTree(points).query(
-        points, FACET_POINTS, distance_upper_bound=2 * FACET_REACH, workers=core_count()
+def _steep_facets(places: np.ndarray, tree: KDTree) -> Facets:
+    """Planes at those ``places`` (P, 3) whose neighbours in ``tree`` form a steep, flat face."""
+    distance, near = tree.query(
+        places, FACET_POINTS, distance_upper_bound=2 * FACET_REACH, workers=core_count()
     )
     has_company = np.isfinite(distance[:, FEWEST_FACET_POINTS - 1])
-    places, kept = points[has_company], np.isfinite(distance[has_company])
-    around = points.take(near[has_company], axis=0, mode="clip") - places[:, None]
-    for _ in range(3):
+    places, kept = places[has_company], np.isfinite(distance[has_company])
+    around = tree.data.take(near[has_company], axis=0, mode="clip") - places[:, None]
+    for _ in range(FITS):
         count = kept.sum(axis=1)
         weights = (kept / count[:, None])[:, None]
         offsets = around - weights @ around
@@ -117,15 +120,19 @@ def _steep_facets(points: np.ndarray) -> Facets:
     return Facets(places - in_front[:, :1] * normal, normal, band)[is_face]
 
 
-def _faces(facets: Facets) -> list[np.ndarray]:
-    """The rows of each large group of facets that touch and face the same way."""
+def _faces(points: np.ndarray) -> list[Facets]:
+    """The large groups of steep facets at ``points`` (P, 3) that touch and face the same way."""
+    if len(points) < FACET_POINTS:
+        return []
+    tree, batches = KDTree(points), np.split(points, range(BATCH, len(points), BATCH))
+    facets = join_facets([_steep_facets(batch, tree) for batch in batches])
     pairs = facets.tree.query_pairs(LINK_LENGTH, output_type="ndarray")
     cosine = (facets.normal[pairs[:, 0]] * facets.normal[pairs[:, 1]]).sum(axis=1)
     pairs = pairs[np.abs(cosine) > np.cos(LINK_ANGLE)]
     links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(facets), len(facets)))
     face = connected_components(links, directed=False)[1]
     large = np.flatnonzero(np.bincount(face) >= FACET_POINTS)
-    return [np.flatnonzero(face == number) for number in large]
+    return [facets[face == number] for number in large]
 
 
 def _is_bank(face: Facets, ground: KDTree, floor: np.ndarray, floor_in_plan: KDTree) -> bool:
@@ -153,11 +160,12 @@ def find_banks(cells: Cells, samples: np.ndarray, smooth: np.ndarray) -> Facets 
     ``smooth`` (K, 3) are points of smooth floor that may be ground at the top of a bank.
     """
     points = _points_on_steps(cells)
-    if len(points) < FACET_POINTS or not len(facets := _steep_facets(points)):
+    ground = KDTree(samples)
+    # Most scans have no face near the ground, and then their crowns need not be searched.
+    gap = ground.query(points, distance_upper_bound=2 * FOOT_GAP, workers=core_count())[0]
+    if not _faces(points[np.isfinite(gap)]):
         return None
     floor = np.concatenate([samples, smooth])
-    ground, floor_in_plan = KDTree(samples), KDTree(floor[:, :2])
-    banks = [
-        rows for rows in _faces(facets) if _is_bank(facets[rows], ground, floor, floor_in_plan)
-    ]
-    return facets[np.concatenate(banks)] if banks else None
+    floor_in_plan = KDTree(floor[:, :2])
+    banks = [face for face in _faces(points) if _is_bank(face, ground, floor, floor_in_plan)]
+    return join_facets(banks) if banks else None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from silvapoint.terrain.banks import Facets, find_banks
+from silvapoint.terrain.banks import Facets, find_banks, join_facets
 from silvapoint.terrain.cells import (
     Cells,
     cells_of,
@@ -36,6 +36,7 @@ BAND_PER_BREADTH = 0.17  # sparse samples miss more of the relief between them
 GREATEST_SHARE_BELOW = 0.5  # points under a floor, per point on it
 BANK_MARGIN = 1.0  # around a bank, where the planes of columns would mix its two levels
 TERRACE_REACH = 2.0  # from a bank within which smooth floor is ground
+SOIL_PATCH_BAND = 0.05  # fixed, since the stem's foot would decide a median
 SOIL_PATCH_PLANE_SAMPLES = 64  # they are much closer together than other samples
 
 
@@ -143,10 +144,12 @@ def _find_soil(
     samples, banks = _samples_and_banks(cells, stems, classes)
     planes = fit_planes(samples, places, PLANE_SAMPLES) if len(samples) else None
     if planes is None or (not has_sheet and _is_spray(cells, planes)):
-        samples, banks = find_soil_patch((xyz for xyz, _ in chunks()), cells, stems), None
+        samples = find_soil_patch((xyz for xyz, _ in chunks()), cells, stems)
         if not len(samples):
             return None, samples
         planes = fit_planes(samples, places, SOIL_PATCH_PLANE_SAMPLES)
+        band = np.where(planes.gap < REACH, SOIL_PATCH_BAND, -np.inf)
+        return Soil(planes, band, np.zeros(len(places), bool), None), samples
     is_near_bank = np.zeros(len(places), bool)
     if banks is not None:
         is_near_bank = KDTree(banks.centre[:, :2]).query(places)[0] < BANK_MARGIN
@@ -160,7 +163,9 @@ def _find_soil(
             yield height[is_low & is_open[column] & (column >= 0)]
 
     median = median_height(low_heights())
-    facets = None if banks is None else banks + _terrace_facets(samples, banks, median)
+    facets = (
+        None if banks is None else join_facets([banks, _terrace_facets(samples, banks, median)])
+    )
     return Soil(planes, _band(planes, median), is_near_bank, facets), samples
 
 
@@ -170,7 +175,7 @@ def detect_ground(chunks: Chunks, search: bool = True) -> Ground | None:
     Parameters
     ----------
     chunks
-        Gives the scan afresh for each of up to three passes, as pairs of 2 cm voxels (N, 3), in
+        Gives the scan afresh for each of up to two passes, as pairs of 2 cm voxels (N, 3), in
         metres from the scan's lowest corner with z up, and marks (N,) of those with class 2.
         The result does not depend on how the voxels are cut into chunks or ordered.
     search

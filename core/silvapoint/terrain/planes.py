@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from silvapoint_models.parallel import core_count, kernel
 
+BATCH = 32_768  # places whose neighbours are in memory at once
 _LEAST_VARIANCE = 1e-4  # m²: samples in a line give a plane that is level across the line
 # Weights fall with the square of distance. These two keep the nearest sample from deciding alone.
 _SOFTENING = 0.01  # m²
@@ -89,12 +90,15 @@ def fit_planes(
     ranks = np.arange(skip, min(count + skip, len(samples))) + 1
     if tree is None:
         tree = KDTree(samples[:, : places.shape[1]])
-    distance, near = tree.query(places, ranks, workers=core_count())
-    weights = np.ones_like(distance)
-    if weighted:
-        weights = 1 / (_SOFTENING + _SOFTENING_SHARE * distance[:, -1:] ** 2 + distance**2)
-    fits = _fit(samples, near, weights)
+    fits, gap = np.empty((len(places), 7)), np.empty(len(places))
+    for start in range(0, len(places), BATCH):
+        rows = slice(start, start + BATCH)
+        distance, near = tree.query(places[rows], ranks, workers=core_count())
+        weights = np.ones_like(distance)
+        if weighted:
+            weights = 1 / (_SOFTENING + _SOFTENING_SHARE * distance[:, -1:] ** 2 + distance**2)
+        fits[rows], gap[rows] = _fit(samples, near, weights), distance[:, 0]
     gradient = fits[:, 3:5]
     elevation = fits[:, 2] + ((places[:, :2] - fits[:, :2]) * gradient).sum(axis=1)
     anchor = np.column_stack([places[:, :2], elevation])
-    return Planes(anchor, np.ascontiguousarray(gradient), fits[:, 5], fits[:, 6], distance[:, 0])
+    return Planes(anchor, np.ascontiguousarray(gradient), fits[:, 5], fits[:, 6], gap)

@@ -18,7 +18,7 @@ from silvapoint.terrain.cells import (
     key_of_steps,
     positions_in,
 )
-from silvapoint.terrain.samples import smooth_patches, stem_columns
+from silvapoint.terrain.samples import STEEPEST, smooth_patches, stem_columns
 from silvapoint_models.parallel import core_count, kernel
 
 # A sheet: cells with empty space below them, that continue each other from column to column.
@@ -31,10 +31,13 @@ ROOF_SHARE = 0.3  # of the points beneath a sheet; if more form a smooth floor, 
 SHALLOWEST = 0.25  # metres under the ground
 DEEPEST_DITCH = 2.5  # metres; what lies deeper in a small hole is no plant
 WIDEST_PUDDLE = 4.5  # metres
-WIDEST_STEM_HOLE = 0.8  # metres from a column to the ground around it
+WIDEST_HOLE = 10.0  # metres searched for ground in each direction
+DEPTH_PER_WIDTH = 1.5  # what lies deeper in a hole wider than a puddle is no plant
+WIDEST_STEM_HOLE = 1.5  # metres across a gap in the ground that a stem or tussock leaves
 EVEN = 0.3  # metres within which the ground on all sides must agree on a column's level
 SCATTERED_COUNT = 2  # most voxels in a cell of scattered points
 MIRROR_COUNT = 20  # fewest deep voxels in a column of a mirror image
+MIRROR_DEPTH = 0.1  # metres; an image reaches up to the water
 MIRROR_REACH = 1.0  # metres from such a column within which shallow points belong to the image
 
 
@@ -101,18 +104,25 @@ def _ground_around(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Metres (K, 8) from ``columns`` (K,) to the first ground in each direction, and its level.
 
-    Both are NaN where there is none.
+    Both are NaN where there is none. A column without ground is given up at the first such side.
     """
     is_known = np.isfinite(levels)
     keys, known_levels = cells.keys[is_known], levels[is_known]
     distance, elevation = np.full((2, len(columns), 8), np.nan)
+    is_open = np.zeros(len(columns), bool)
     for side, step in enumerate(NEIGHBOUR_STEPS):
-        length, searching = COLUMN_SIDE * np.hypot(*step), np.arange(len(columns))
-        for count in range(1, int(WIDEST_PUDDLE / length)):
+        length, searching = COLUMN_SIDE * np.hypot(*step), np.flatnonzero(~is_open)
+        for count in range(1, int(WIDEST_HOLE / length)):
             found = positions_in(keys, cells.keys[columns[searching]] + key_of_steps(count * step))
-            distance[searching[found >= 0], side] = count * length
-            elevation[searching[found >= 0], side] = known_levels[found[found >= 0]]
+            hits = searching[found >= 0]
+            distance[hits, side], elevation[hits, side] = (
+                count * length,
+                known_levels[found[found >= 0]],
+            )
             searching = searching[found < 0]
+            if not len(searching):
+                break
+        is_open[searching] = ~is_known[columns[searching]]
     return distance, elevation
 
 
@@ -121,8 +131,22 @@ def _level_between(distance: np.ndarray, elevation: np.ndarray) -> np.ndarray:
     share = distance[:, :4] / (distance[:, :4] + distance[:, 4:])
     across = elevation[:, :4] * (1 - share) + elevation[:, 4:] * share
     lowest = np.fmin.reduce(across, axis=1)
-    is_even = np.fmax.reduce(across, axis=1) - lowest < EVEN
+    slope = np.abs(elevation[:, :4] - elevation[:, 4:]) / (distance[:, :4] + distance[:, 4:])
+    is_even = (np.fmax.reduce(across, axis=1) - lowest < EVEN) & ~(slope > STEEPEST).any(axis=1)
     return np.where(is_even, lowest, np.fmin.reduce(elevation, axis=1))
+
+
+def _depth_of_plants(cells: Cells, span: np.ndarray, is_sunken: np.ndarray) -> np.ndarray:
+    """Metres (C,) under the ground around them down to which columns can hold real plants.
+
+    ``span`` (C,) is the width of the hole in the ground that each column lies in.
+    """
+    depth = np.where(span <= WIDEST_PUDDLE, DEEPEST_DITCH, DEPTH_PER_WIDTH * span)
+    # Plants in a ditch or beneath a bank reach a little under its rim.
+    beside = np.where(
+        is_sunken[cells.neighbours] & (cells.neighbours >= 0), depth[cells.neighbours], 0
+    )
+    return np.maximum(depth, beside.max(axis=1))
 
 
 def reflection_limits(cells: Cells, levels: np.ndarray) -> np.ndarray:
@@ -130,40 +154,38 @@ def reflection_limits(cells: Cells, levels: np.ndarray) -> np.ndarray:
 
     ``levels`` (C,) is the elevation of the ground in the columns where it is known, else NaN.
     """
-    limits = np.full(len(levels), -np.inf)
     is_covered = np.isfinite(levels)
     if not is_covered.any():
-        return limits
+        return np.full(len(levels), -np.inf)
     nearby = levels.copy()
     nearest = KDTree(cells.floor[is_covered, :2]).query(cells.floor[~is_covered, :2])[1]
     nearby[~is_covered] = levels[is_covered][nearest]
     suspects = np.flatnonzero(cells.floor[:, 2] < nearby - CLEARANCE)
     distance, elevation = _ground_around(cells, levels, suspects)
-    is_enclosed = (distance[:, :4] + distance[:, 4:] <= WIDEST_PUDDLE).all(axis=1)
-    level, is_tight = np.full(len(levels), np.nan), is_covered.copy()
-    implied = np.fmin(_level_between(distance, elevation), levels[suspects])
-    level[suspects] = np.where(is_enclosed | is_covered[suspects], implied, np.nan)
-    is_tight[suspects] |= (distance < WIDEST_STEM_HOLE).all(axis=1)
+    level, span = np.full(len(levels), np.nan), np.full(len(levels), np.inf)
+    level[suspects] = np.fmin(_level_between(distance, elevation), levels[suspects])
+    span[suspects] = np.nan_to_num((distance[:, :4] + distance[:, 4:]).max(axis=1), nan=np.inf)
+    span[is_covered] = 0
 
+    depth = level[cells.column] - cells.lowest[:, 2]
     is_dense = cells.count > SCATTERED_COUNT
     is_sunken = cells.any_in_column(
         is_dense & (cells.lowest[:, 2] < nearby[cells.column] - SHALLOWEST)
     )
-    # Plants in a ditch or beneath a bank reach a little under its rim.
-    level[cells.with_neighbours(is_sunken & np.isnan(level))] = np.nan
-    depth = level[cells.column] - cells.lowest[:, 2]
+    plant_depth = _depth_of_plants(cells, span, is_sunken)
     is_scattered = (
-        is_tight
+        (span < WIDEST_STEM_HOLE)
         & ~cells.with_neighbours(is_sunken)
-        & cells.any_in_column(is_dense & (np.abs(depth) <= SHALLOWEST))
+        & cells.any_in_column(np.abs(depth) <= SHALLOWEST)
     )
-    is_mirror = np.add.reduceat(cells.count * (depth > DEEPEST_DITCH), cells.first) >= MIRROR_COUNT
+    deep_count = np.add.reduceat(cells.count * (depth > plant_depth[cells.column]), cells.first)
+    is_mirror = deep_count >= MIRROR_COUNT
     if is_mirror.any():
         mirrors = KDTree(cells.floor[is_mirror, :2])
         gap = mirrors.query(cells.floor[suspects, :2], workers=core_count())[0]
-        is_mirror[suspects] = gap < MIRROR_REACH
-    limit = level - np.where(is_scattered | is_mirror, SHALLOWEST, DEEPEST_DITCH)
-    return np.fmax(limits, limit)
+        is_mirror[suspects] = (gap < MIRROR_REACH) & np.isfinite(plant_depth[suspects])
+    least_depth = np.select([is_mirror, is_scattered], [MIRROR_DEPTH, SHALLOWEST], plant_depth)
+    return np.fmax(-np.inf, level - least_depth)
 
 
 def without_reflections(cells: Cells, keys: np.ndarray, limits: np.ndarray) -> Cells:

@@ -21,6 +21,7 @@ OTHER_TREES_DISTANCE, OTHER_TREES_SLOPE = 2.5, 0.6  # a stem beyond and below th
 OPEN_SPACE = (0.1, 0.4)  # heights above open soil at which its column is empty
 STEM_SLICE = (0.3, 0.7)  # heights above the soil at which the stem is measured
 FEWEST_SAMPLES = 20  # about 0.08 m²
+SECTOR, FEWEST_SECTORS = np.pi / 4, 4  # soil surrounds the stem, unlike the toe of a buttress
 GREATEST_ROUGHNESS = 0.025
 STEEPEST = np.tan(np.radians(35))  # root flares and buttresses are steeper
 DEEPEST = 0.15  # under the soil; a stem that goes on below shows it to be a spray of branches
@@ -75,4 +76,6 @@ def find_soil_patch(chunks: Iterable[np.ndarray], cells: Cells, stems: np.ndarra
     centre = np.median(stem, axis=0)
     radius = np.median(np.linalg.norm(stem - centre, axis=1))
     samples = samples[np.linalg.norm(samples[:, :2] - centre, axis=1) > radius + SIDE / 2]
-    return samples if len(samples) >= FEWEST_SAMPLES else none
+    east, north = (samples[:, :2] - centre).T
+    sectors = np.unique(np.floor(np.arctan2(north, east) / SECTOR))
+    return samples if len(samples) >= FEWEST_SAMPLES and len(sectors) >= FEWEST_SECTORS else none

@@ -10,10 +10,12 @@ from silvapoint.terrain.cells import COLUMN_SIDE, Cells, cells_of, merge_cells
 from silvapoint.terrain.columns import columns_of
 from silvapoint.terrain.histogram import median_height
 from silvapoint.terrain.planes import fit_planes
+from silvapoint.terrain.samples import PIT, PIT_PER_ROUGHNESS
 from silvapoint_models.parallel import core_count
 
 FEWEST_POINTS = 3
 PLANE_SAMPLES = 10
+PIT_PER_GAP = 0.15  # sparse samples miss more of the relief between them
 # A plane through several columns would round off a bank, so narrower columns describe it.
 BANK_RISE, BANK_CELLS = 0.45, 3  # metres and cells of ground within one column, at about 60°
 BANK_MARGIN = 0.8  # metres around such a column, as far as its neighbours' planes reach
@@ -74,6 +76,15 @@ class Surface:
         return heights
 
 
+def _without_pits(samples: np.ndarray) -> np.ndarray:
+    """Drop lone ``samples`` (S, 3) well below their neighbours, which would dent the surface."""
+    if len(samples) <= 2 * PLANE_SAMPLES:
+        return samples
+    planes = fit_planes(samples, samples[:, :2], PLANE_SAMPLES, skip=1, weighted=False)
+    depth = planes.anchor[:, 2] - samples[:, 2]
+    return samples[depth < PIT + PIT_PER_ROUGHNESS * planes.roughness + PIT_PER_GAP * planes.gap]
+
+
 def _bank_relief(chunks: Callable[[], Iterable[np.ndarray]], cells: Cells) -> BankRelief | None:
     rise = np.maximum.reduceat(cells.top, cells.first) - cells.floor[:, 2]
     is_steep = (rise > BANK_RISE) & (np.bincount(cells.column) >= BANK_CELLS)
@@ -98,6 +109,7 @@ def surface_through(chunks: Callable[[], Iterable[np.ndarray]]) -> Surface | Non
     cells = merge_cells(cells_of(xyz) for xyz in chunks())
     if cells.count.sum() < FEWEST_POINTS:
         return None
-    surface = Surface(cells.floor, KDTree(cells.floor[:, :2]), None)
+    samples = _without_pits(cells.floor)
+    surface = Surface(samples, KDTree(samples[:, :2]), None)
     offset = median_height(surface.heights(xyz) for xyz in chunks())
     return replace(surface, relief=_bank_relief(chunks, cells), offset=offset)
