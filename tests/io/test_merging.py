@@ -116,3 +116,12 @@ def test_a_lazy_source_holds_few_points_and_gives_all(tmp_path, suffix, count):
     lazy = Source.lazy(tmp_path / f"a{suffix}")
     assert lazy.count == count and len(lazy.sample) <= 100
     assert np.allclose(concatenate(list(lazy.pieces())).xyz, xyz, rtol=0, atol=1e-9)
+
+
+def test_a_file_that_fails_on_the_way_is_named(tmp_path):
+    for name in "ab":
+        write_cloud(tmp_path / f"{name}.ply", Cloud(np.eye(3)))
+    sources = [Source.lazy(tmp_path / f"{name}.ply") for name in "ab"]
+    (tmp_path / "b.ply").write_bytes((tmp_path / "b.ply").read_bytes()[:-9])
+    with pytest.raises(SilvapointError, match=r"b\.ply: It is cut short"):
+        merged(*sources)

@@ -107,6 +107,17 @@ def test_cloudcompare_loads_labels_colours_and_no_data_from_pts(cloudcompare, sc
     assert_same(seen[["R", "G", "B"]], np.column_stack([labelled.fields[c] // 256 for c in RGB]))
 
 
+@pytest.mark.parametrize("suffix", [".ply", ".txt", ".pts", ".csv"])
+def test_cloudcompare_loads_labels_beside_scanner_positions(cloudcompare, tmp_path, suffix):
+    xyz = np.random.default_rng(0).uniform(0, 9, (40, 3)).round(3)
+    fields = {"component": np.arange(40) % 2, "wood_prob": np.linspace(0.1, 0.9, 40)}
+    write_cloud(tmp_path / f"a{suffix}", Cloud(xyz, fields, scanners=np.zeros((1, 3))))
+    seen = cloudcompare(tmp_path / f"a{suffix}")
+    assert_same(seen[["X", "Y", "Z"]], xyz)
+    for values in fields.values():
+        assert any(np.allclose(seen[name], values, rtol=0, atol=1e-4) for name in seen)
+
+
 def test_cloudcompare_takes_no_label_in_pts_for_a_colour(cloudcompare, tmp_path):
     labels = {f"label{k}": np.array([k, 1], "u1") for k in range(3)}
     write_cloud(tmp_path / "a.pts", Cloud(np.eye(3)[:2], labels))

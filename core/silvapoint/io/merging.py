@@ -9,6 +9,7 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, find_name, flat_columns, plain_name, scanner_rows
 from silvapoint.io.concatenation import Dtypes, common_dtypes, converted_fields, dtypes_of
 from silvapoint.io.field_names import names_in_file
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.points.chunks import chunked_columns
 from silvapoint.io.points.colours import CHANNELS, colour_fields, depth_factor, in_16_bits
 from silvapoint.io.source import Source
@@ -45,7 +46,7 @@ def merge_sources(sources: Sequence[Source], progress: Progress = silent) -> Ite
 
     done, total = 0, max(sum(source.count for source in sources), 1)
     for index, source in enumerate(sources):
-        for piece in source.pieces():
+        for piece in _pieces(source):
             progress(done / total, f"Reading {source.name}")
             done += len(piece)
             fields = {spellings[index][name]: values for name, values in _columns(piece).items()}
@@ -112,7 +113,7 @@ def _new_scan_ids(sources: Sequence[Source]) -> list[np.ndarray]:
 def _count_scans(source: Source) -> int:
     if source.sample.get("scan_id") is None:
         return 1
-    highest = (np.nanmax(piece.require("scan_id"), initial=1) for piece in source.pieces())
+    highest = (np.nanmax(piece.require("scan_id"), initial=1) for piece in _pieces(source))
     return int(max(highest))
 
 
@@ -123,7 +124,7 @@ def _tell_scans_apart(sources: Sequence[Source]) -> bool:
     ids: set[float] = set()
     for source in sources:
         if source.sample.get("point_source_id") is not None:
-            for piece in source.pieces():
+            for piece in _pieces(source):
                 if len(values := piece.require("point_source_id")):
                     ids |= {values.min(), values.max()}
                 if len(ids) > 1:
@@ -143,6 +144,11 @@ def _common_frame(sources: Sequence[Source]) -> Frame:
             )
     frames = [source.sample.frame for source in sources]
     return max(frames, key=lambda frame: (bool(frame.wkt), bool(frame.horizontal)))
+
+
+def _pieces(source: Source) -> Iterator[Cloud]:
+    with errors_prefixed_with(source.path):
+        yield from source.pieces()
 
 
 def _columns(cloud: Cloud) -> dict[str, np.ndarray]:
@@ -181,7 +187,7 @@ def _colour_factors(sources: Sequence[Source], layouts: list[Dtypes]) -> dict[in
     factors = {}
     for index in coloured:
         names = _colours(sources[index]).values()
-        pieces = map(_columns, sources[index].pieces())
+        pieces = map(_columns, _pieces(sources[index]))
         factors[index] = depth_factor(piece[name] for piece in pieces for name in names)
     return factors
 

@@ -27,6 +27,23 @@ def is_las(path: Path | None) -> bool:
     return path is not None and READABLE.get(path.suffix.lower()) == "las"
 
 
+class _PointTally:
+    """What a source keeps of the pieces that go by in its first pass."""
+
+    def __init__(self, sample_size: int) -> None:
+        self._sample_size = sample_size
+        self.sample: FilePiece | None = None
+        self.box = np.full((2, 3), np.nan)
+        self.has_unplaced = False
+
+    def add(self, piece: FilePiece) -> FilePiece:
+        self.box = bounding_box(np.concatenate([self.box, bounding_box(piece.cloud.xyz)]))
+        self.has_unplaced |= not np.isfinite(piece.cloud.xyz).all()
+        if self.sample is None or not len(self.sample.cloud):
+            self.sample = piece._replace(cloud=copy_rows(piece.cloud, slice(self._sample_size)))
+        return piece
+
+
 @dataclass(frozen=True)
 class Source:
     """Points in memory, or in a file that is read anew for each pass over them.
@@ -85,19 +102,12 @@ class Source:
             sample = read_cloud(path) if sample is None else sample
             return Source(path, sample, sample.las.header.point_count, streamed=True)
 
-        boxes, unplaced, first = [], [], []
-
-        def measured(piece: FilePiece) -> FilePiece:
-            boxes.append(bounding_box(piece.cloud.xyz))
-            unplaced.append(not np.isfinite(piece.cloud.xyz).all())
-            if not first or not len(first[0].cloud):
-                first[:] = [piece._replace(cloud=copy_rows(piece.cloud, slice(sample_size)))]
-            return piece
-
+        tally = _PointTally(sample_size)
         with reading(path):
-            summary = summarise(path, map(measured, reader_for(path).read_pieces(path, PIECE)))
-        sample, box = summary.finish(first[0]), bounding_box(np.concatenate(boxes))
-        return Source(path, sample, summary.count, True, summary, box, any(unplaced))
+            summary = summarise(path, map(tally.add, reader_for(path).read_pieces(path, PIECE)))
+        assert tally.sample is not None
+        sample = summary.finish(tally.sample)
+        return Source(path, sample, summary.count, True, summary, tally.box, tally.has_unplaced)
 
     @property
     def name(self) -> str:

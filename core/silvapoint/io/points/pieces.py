@@ -13,8 +13,8 @@ import numpy as np
 
 from silvapoint.io.cloud import Cloud
 
-# Up to four pieces are alive at once: a source's sample, the one in use, the next, and a copy.
-PIECE_BYTES = 64 * 2**20
+# With a source's sample and the copies made in writing, memory peaks at about five times this.
+PIECE_BYTES = 48 * 2**20
 _XYZ_BYTES = 24
 _BLOCK_BYTES = 2**20
 

@@ -12,7 +12,9 @@ from silvapoint.io.cloud import Cloud, scanner_rows
 from silvapoint.io.points.scanner_record import ROUNDING_ALLOWANCE, warn_of_moved_points
 from silvapoint.messages import warn
 
-SCANNER_COLUMNS = ("scanner_x", "scanner_y", "scanner_z", "scanner_distance")
+# CloudCompare takes any three neighbouring columns within 1 of zero for normals. The distance comes
+# first, so that a scanner at the origin cannot draw the labels before it into such a group.
+SCANNER_COLUMNS = ("scanner_distance", "scanner_x", "scanner_y", "scanner_z")
 
 
 def with_scanner_columns(cloud: Cloud) -> Cloud:
@@ -24,7 +26,7 @@ def with_scanner_columns(cloud: Cloud) -> Cloud:
         warn("No field 'scan_id' ties the points to their scanners, so text cannot hold those.")
     positions = np.vstack([cloud.scanners, np.full(3, np.nan)])[rows]
     distance = np.linalg.norm(cloud.xyz - positions, axis=1).round(2)
-    return cloud.with_fields(dict(zip(SCANNER_COLUMNS, [*positions.T, distance], strict=True)))
+    return cloud.with_fields(dict(zip(SCANNER_COLUMNS, [distance, *positions.T], strict=True)))
 
 
 class ScannerCollector:
@@ -46,14 +48,15 @@ class ScannerCollector:
         if any(values.dtype.kind not in "iuf" or values.ndim != 1 for values in [*columns, ids]):
             self._are_scanners_fixed = False
             return
-        known = np.isfinite(columns[0]) & np.isfinite(ids)
-        positions = np.stack([values[known] for values in columns[:3]], axis=1, dtype=float)
+        distance, *axes = columns
+        known = np.isfinite(axes[0]) & np.isfinite(ids)
+        positions = np.stack([values[known] for values in axes], axis=1, dtype=float)
         numbers, first_rows, scan = np.unique(ids[known], return_index=True, return_inverse=True)
         self._are_scanners_fixed = np.array_equal(positions, positions[first_rows][scan])
         for number, position in zip(numbers.tolist(), positions[first_rows].tolist(), strict=True):
             if self._positions.setdefault(number, tuple(position)) != tuple(position):
                 self._are_scanners_fixed = False
-        error = np.linalg.norm(piece.xyz[known] - positions, axis=1) - columns[3][known]
+        error = np.linalg.norm(piece.xyz[known] - positions, axis=1) - distance[known]
         self._have_points_moved |= bool((np.abs(error) > ROUNDING_ALLOWANCE).any())
 
     def scanners(self, path: Path) -> np.ndarray | None:
