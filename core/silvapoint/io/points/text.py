@@ -15,7 +15,6 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io.cloud import Cloud, holds_exactly
 from silvapoint.io.concatenation import Dtypes
 from silvapoint.io.points.pieces import FilePiece, count_lines, points_per_piece
-from silvapoint.io.points.scanner_columns import SCANNER_COLUMNS
 from silvapoint.io.points.text_layout import (
     PADDING,
     SPACES,
@@ -87,8 +86,6 @@ def _table(rows: TextIO, layout: TextLayout, text_columns: list[int]) -> pd.Data
             keep_default_na=False,
             na_values=["", "NA", "nan", "NaN", "NAN", "-nan"],
             dtype=dict.fromkeys(layout.axes, np.float64) | dict.fromkeys(text_columns, str),
-            # The faster parser can be wrong in the last of 17 digits.
-            float_precision="round_trip" if SCANNER_COLUMNS[0] in layout.names else None,
         )
 
 
