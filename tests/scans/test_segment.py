@@ -131,7 +131,9 @@ def test_classification_is_used_and_left_alone(tmp_path, plot):
     out = laspy.read(tmp_path / "out.las")
     assert (out.classification == classes).all()
     assert ((out.component == -1) == ((classes == 7) | withheld)).all()
-    assert ((out.component == 2) == ((classes == 2) & ~withheld)).all()
+    is_ground = np.asarray(out.component) == 2
+    assert is_ground[(classes == 2) & ~withheld].all()
+    assert is_ground[(truth == 2) & (classes == 1)].mean() > 0.95
 
     segment(tmp_path / "in.las", tmp_path / "out.las", ground="detect", classify_ground=True)
     changed = np.array(laspy.read(tmp_path / "out.las").classification)

@@ -81,6 +81,7 @@ def test_real_ground_is_found_and_is_thinner_than_a_20_cm_band(scans):
     assert np.quantile(labels.height[labels.is_ground], 0.99) < 0.1
 
 
+@pytest.mark.slow
 def test_real_clouds_without_ground_get_none(scans):
     plots = [
         scans / f"plots/{n}.laz" for n in ("treeiso_lpine1", "treels_square", "hedgerow_alder")

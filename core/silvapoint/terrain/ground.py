@@ -1,149 +1,201 @@
 """A lowest-surface ground filter that can also answer that there is no ground.
 
-The lowest point of each column is a candidate. Where candidates form a smooth sheet with nothing
-solid below it, that sheet is ground, and it grows over the candidates that continue it. The
-underside of a crown is too rough to start such a sheet, and stem feet do not cover an area.
+A scan arrives in chunks. One pass reduces it to cells, in which reflections, samples of the
+ground and banks are found. Another measures how thickly the ground's points scatter.
 """
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from silvapoint.terrain.columns import Columns, columns_of, upright
+from silvapoint.terrain.banks import Facets, find_banks, join_facets
+from silvapoint.terrain.cells import (
+    Cells,
+    cells_of,
+    column_keys,
+    merge_cells,
+    positions_in,
+)
+from silvapoint.terrain.classes import ClassifiedFloor, classified_floor
+from silvapoint.terrain.histogram import median_height
 from silvapoint.terrain.planes import Planes, fit_planes
+from silvapoint.terrain.reflections import reflection_limits, sheet_levels, without_reflections
+from silvapoint.terrain.samples import find_seeds, grow_samples, stem_columns
+from silvapoint.terrain.soil_patch import find_soil_patch
+from silvapoint.terrain.surface import PLANE_SAMPLES
 
-CELL = 0.25  # metres
-COARSE_CELL = 1.0  # finds the soil between plants where small cells do not
-STEEPEST = np.tan(np.radians(55))
-PATCH = 16  # candidates in a patch that is tested for smoothness
-FEWEST_SEEDS = 10
-REACH = 1.0  # metres from a ground sample within which points can be ground
-THINNEST_BAND, THICKEST_BAND = 0.04, 0.15
-DEEPEST = 0.5  # metres below the surface at which points still count as ground
+type Chunks = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
+
+# Lengths are in metres. They are empirical; ``benchmarks/ground.py`` measures their effect.
+REACH = 1.0  # from a ground sample within which points can be ground
+DEEPEST = 0.5  # below the surface at which points still count as ground
+THINNEST_BAND, THICKEST_BAND = 0.04, 0.15  # above it
+BAND_PER_BREADTH = 0.17  # sparse samples miss more of the relief between them
+GREATEST_SHARE_BELOW = 0.5  # points under a floor, per point on it
+BANK_MARGIN = 1.0  # around a bank, where the planes of columns would mix its two levels
+TERRACE_REACH = 2.0  # from a bank within which smooth floor is ground
+SOIL_PATCH_BAND = 0.05  # fixed, since the stem's foot would decide a median
+SOIL_PATCH_PLANE_SAMPLES = 64  # they are much closer together than other samples
+
+
+@dataclass(frozen=True)
+class Soil:
+    """Where the ground was found, in each of C columns."""
+
+    planes: Planes  # along the bottom of the ground's scatter
+    band: np.ndarray  # (C,) metres from there to its top; minus infinity far from any ground
+    is_near_bank: np.ndarray  # (C,) where the facets decide instead
+    facets: Facets | None
+
+    def contains(self, xyz: np.ndarray, column: np.ndarray) -> np.ndarray:
+        height = self.planes.heights(xyz, column)
+        is_ground = (height > -DEEPEST) & (height < self.band[column])
+        if self.facets is not None:
+            rows = self.is_near_bank[column]
+            is_ground[rows] = self.facets.contain(xyz[rows])
+        return is_ground
 
 
 @dataclass(frozen=True)
 class Ground:
-    """For N points: whether each ``is_ground``, and its ``height`` above it in metres."""
+    """The ground of a whole scan, in each of its C columns."""
 
-    is_ground: np.ndarray
-    height: np.ndarray
+    keys: np.ndarray  # (C,)
+    reflection_limit: np.ndarray  # (C,) elevation below which points are reflections
+    soil: Soil | None
+    classes: ClassifiedFloor | None
 
+    @property
+    def used_classes(self) -> bool:
+        """Whether the scan has points of class 2 that form a floor."""
+        return self.classes is not None
 
-def _smooth_patches(lowest: np.ndarray, stems: np.ndarray, side: float) -> np.ndarray:
-    """Which candidates (C,) lie in the middle of a smooth, broad patch of open floor."""
-    smooth = np.zeros(len(lowest), bool)
-    floor = lowest[~stems]
-    if len(floor) >= PATCH:
-        planes = fit_planes(floor, floor, PATCH, weighted=False)
-        slope = np.hypot(*planes.gradient.T)
-        smooth[~stems] = (
-            (planes.roughness < np.clip(0.07 * planes.breadth, 0.02, 0.1))
-            & (np.abs(floor[:, 2] - planes.anchor[:, 2]) < 0.01 + 1.5 * planes.roughness)
-            & (planes.breadth > 0.7 * side)
-            & (planes.breadth < 2 + side)
-            & (slope < STEEPEST)
-        )
-    return smooth
+    def classify(self, xyz: np.ndarray, classified: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which voxels (N,) are ground, and which (N,) are reflections under it.
 
-
-def _grounded(seeds: np.ndarray, solid: np.ndarray) -> np.ndarray:
-    """The ``seeds`` that do not float above the ``solid`` points near them, as a roof would."""
-    solid = columns_of(solid, COARSE_CELL).lowest
-    spots = columns_of(seeds, COARSE_CELL)
-    ranks = np.arange(min(len(solid), 200)) + 1
-    distance, near = KDTree(solid[:, :2]).query(spots.lowest[:, :2], ranks, workers=-1)
-    ceiling = (solid[near, 2] + STEEPEST * distance).min(axis=1) + 0.5
-    return seeds[seeds[:, 2] < ceiling[spots.column] + STEEPEST * COARSE_CELL / 2]
+        ``xyz`` (N, 3) are some of the scan's voxels, and ``classified`` (N,) marks class 2.
+        """
+        xyz = np.ascontiguousarray(xyz, np.float32)
+        column = positions_in(self.keys, column_keys(xyz))
+        # A column that is missing held nothing but reflections.
+        is_below = (column < 0) | (xyz[:, 2] < self.reflection_limit[column])
+        is_ground = np.zeros(len(xyz), bool)
+        if self.soil is not None:
+            is_ground = self.soil.contains(xyz, column)
+        if self.classes is not None:
+            is_ground[classified] |= self.classes.fits(xyz[classified], column[classified])
+        return is_ground & ~is_below, is_below
 
 
-def _seeds(xyz: np.ndarray, fine: Columns) -> np.ndarray:
-    """Points (S, 3) that are surely ground."""
-    seeds, solid = [], []
-    for columns, side in ((fine, CELL), (columns_of(xyz, COARSE_CELL), COARSE_CELL)):
-        stems = upright(xyz, columns)
-        smooth = _smooth_patches(columns.lowest, stems, side)
-        seeds.append(columns.lowest[smooth])
-        solid.append(columns.lowest[smooth | stems])
-    found = np.unique(np.concatenate(seeds), axis=0)
-    return _grounded(found, np.concatenate(solid)) if len(found) else found
+def _summarise(chunks: Chunks) -> tuple[Cells, Cells]:
+    """The cells of all voxels, and of the classified ones."""
+    parts = [(cells_of(xyz), cells_of(xyz[classified])) for xyz, classified in chunks()]
+    return merge_cells(part[0] for part in parts), merge_cells(part[1] for part in parts)
 
 
-def _grow(seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """The ``candidates`` (C, 3) that continue the surface of ``seeds``, step by step outward."""
-    joined = np.zeros(len(candidates), bool)
-    samples, waiting = seeds, np.arange(len(candidates))
-    for _ in range(40):
-        planes = fit_planes(samples, candidates[waiting, :2], 12)
-        rise = candidates[waiting, 2] - planes.anchor[:, 2]
-        slack = 0.06 + 0.15 * planes.gap
-        joining = (planes.gap < 3) & (rise < slack) & (rise > -2.5 * slack)
-        joined[waiting[joining]] = True
-        # Crowns far above a settled part of the surface need no second look.
-        waiting = waiting[~joining & (np.abs(rise) < 1 + STEEPEST * planes.gap)]
-        if not joining.any() or not len(waiting):
-            break
-        samples = np.concatenate([seeds, candidates[joined]])
-    return candidates[joined]
+def _samples_and_banks(
+    cells: Cells, stems: np.ndarray, classes: ClassifiedFloor | None
+) -> tuple[np.ndarray, Facets | None]:
+    seeds = find_seeds(cells, stems)
+    sure = seeds.grounded
+    if classes is not None:
+        sure = np.unique(np.concatenate([sure, classes.seeds]), axis=0)
+    samples = grow_samples(sure, cells.floor)
+    banks = find_banks(cells, samples, seeds.smooth) if len(samples) else None
+    if banks is None:
+        return samples, None
+    # The terrace above a bank seemed to float over the one below.
+    terraces = seeds.smooth[banks.tree.query(seeds.smooth)[0] < TERRACE_REACH]
+    sure = np.unique(np.concatenate([sure, terraces]), axis=0)
+    candidates = cells.floor[~banks.contain(cells.floor)]
+    terraced = grow_samples(sure[~banks.contain(sure)], candidates, terraced=True)
+    return terraced if len(terraced) else samples, banks
 
 
-def _without_bumps(samples: np.ndarray) -> np.ndarray:
-    """Drop samples that stand proud of their neighbours, as on logs and tussocks, and pits."""
-    for count in (40, 16, 12):
-        if len(samples) > 2 * count:
-            planes = fit_planes(samples, samples[:, :2], count, skip=1, weighted=False)
-            rise = samples[:, 2] - planes.anchor[:, 2]
-            slack = 0.015 + 0.07 * planes.breadth
-            samples = samples[
-                (rise < slack) & (rise > -0.1 - 4 * np.maximum(slack, planes.roughness))
-            ]
-    return samples
+def _is_spray(cells: Cells, planes: Planes) -> bool:
+    """A flat spray of branches can pass for a floor, but a stem goes on below it."""
+    height = planes.heights(cells.lowest, cells.column)
+    is_near = (planes.gap < REACH)[cells.column]
+    below = cells.count[is_near & (height <= -DEEPEST)].sum()
+    on_floor = cells.count[is_near & (height > -DEEPEST) & (height < THINNEST_BAND)].sum()
+    return bool(below > GREATEST_SHARE_BELOW * on_floor)
 
 
-def _surface(samples: np.ndarray, columns: Columns) -> Planes:
-    return fit_planes(samples, columns.lowest[:, :2], 10)
+def _band(planes: Planes, median: float) -> np.ndarray:
+    band = np.clip(2 * median + BAND_PER_BREADTH * planes.breadth, THINNEST_BAND, THICKEST_BAND)
+    return np.where(planes.gap < REACH, band, -np.inf)
 
 
-def find_ground(xyz: np.ndarray) -> Ground | None:
-    """The ground in ``xyz`` (N, 3), or None if the cloud has none.
+def _terrace_facets(samples: np.ndarray, banks: Facets, median: float) -> Facets:
+    beside = samples[banks.tree.query(samples)[0] < TERRACE_REACH]
+    planes = fit_planes(samples, beside, PLANE_SAMPLES)
+    normal = np.column_stack([-planes.gradient, np.ones(len(beside))])
+    normal /= np.linalg.norm(normal, axis=1, keepdims=True)
+    return Facets(planes.anchor, normal, _band(planes, median))
 
-    Coordinates are metres from the cloud's lowest corner, z up.
+
+def _find_soil(
+    chunks: Chunks, cells: Cells, classes: ClassifiedFloor | None, has_sheet: bool
+) -> tuple[Soil | None, np.ndarray]:
+    """The soil, if there is any, and its samples (S, 3)."""
+    stems, places = stem_columns(cells), cells.floor[:, :2]
+    samples, banks = _samples_and_banks(cells, stems, classes)
+    planes = fit_planes(samples, places, PLANE_SAMPLES) if len(samples) else None
+    if planes is None or (not has_sheet and _is_spray(cells, planes)):
+        samples = find_soil_patch((xyz for xyz, _ in chunks()), cells, stems)
+        if not len(samples):
+            return None, samples
+        planes = fit_planes(samples, places, SOIL_PATCH_PLANE_SAMPLES)
+        band = np.where(planes.gap < REACH, SOIL_PATCH_BAND, -np.inf)
+        return Soil(planes, band, np.zeros(len(places), bool), None), samples
+    is_near_bank = np.zeros(len(places), bool)
+    if banks is not None:
+        is_near_bank = KDTree(banks.centre[:, :2]).query(places)[0] < BANK_MARGIN
+    is_open = (planes.gap < REACH) & ~stems & ~is_near_bank
+
+    def low_heights() -> Iterator[np.ndarray]:
+        for xyz, _ in chunks():
+            column = positions_in(cells.keys, column_keys(xyz))
+            height = planes.heights(np.ascontiguousarray(xyz, np.float32), column)
+            is_low = (height > -DEEPEST) & (height < THICKEST_BAND)
+            yield height[is_low & is_open[column] & (column >= 0)]
+
+    median = median_height(low_heights())
+    facets = (
+        None if banks is None else join_facets([banks, _terrace_facets(samples, banks, median)])
+    )
+    return Soil(planes, _band(planes, median), is_near_bank, facets), samples
+
+
+def detect_ground(chunks: Chunks, search: bool = True) -> Ground | None:
+    """The ground of a scan, or None if it has none.
+
+    Parameters
+    ----------
+    chunks
+        Gives the scan afresh for each of up to two passes, as pairs of 2 cm voxels (N, 3), in
+        metres from the scan's lowest corner with z up, and marks (N,) of those with class 2.
+        The result does not depend on how the voxels are cut into chunks or ordered.
+    search
+        Whether to look for ground. Otherwise only voxels of class 2 can be ground.
     """
-    columns = columns_of(xyz, CELL)
-    seeds = _seeds(xyz, columns)
-    if len(seeds) < FEWEST_SEEDS:
+    if not search and not any(classified.any() for _, classified in chunks()):
         return None
-    samples = _without_bumps(_grow(seeds, columns.lowest))
-    if len(samples) < FEWEST_SEEDS:
+    all_cells, classified = _summarise(chunks)
+    if not len(all_cells):
         return None
-    planes = _surface(samples, columns)
-    height = planes.heights(xyz, columns.column)
-    near = (planes.gap < REACH)[columns.column] & (height > -DEEPEST)
-    # The surface runs along the bottom of the ground's scatter. The band reaches to its top.
-    low = near & (height < THICKEST_BAND) & ~upright(xyz, columns)[columns.column]
-    middle = float(np.median(height[low])) if low.any() else 0.0
-    # Sparse samples miss more of the relief between them.
-    band = np.clip(2 * middle + 0.17 * planes.breadth, THINNEST_BAND, THICKEST_BAND)
-    is_ground = near & (height < band[columns.column])
-    # A flat spray of branches can pass for a floor, but a stem goes on below it.
-    if np.count_nonzero((planes.gap < REACH)[columns.column] & ~near) > is_ground.sum() / 2:
+    levels = sheet_levels(all_cells)
+    limits = reflection_limits(all_cells, levels)
+    cells = without_reflections(all_cells, all_cells.keys, limits)
+    classified = without_reflections(classified, all_cells.keys, limits)
+    classes, soil = classified_floor(cells, classified), None
+    if search:
+        soil, samples = _find_soil(chunks, cells, classes, bool(np.isfinite(levels).any()))
+        # The samples also cover ground that is too rough or sparse to form a sheet.
+        np.fmin.at(levels, positions_in(all_cells.keys, column_keys(samples)), samples[:, 2])
+        limits = np.maximum(limits, reflection_limits(all_cells, levels))
+    if soil is None and classes is None:
         return None
-    return Ground(is_ground, height - np.float32(middle))
-
-
-def classified_ground(xyz: np.ndarray, is_ground: np.ndarray) -> Ground | None:
-    """Heights above the points that ``is_ground`` (N,) marks, or None if they are no floor.
-
-    Some files use the ground's class code for something else, such as leaves.
-    """
-    if is_ground.sum() < 3:
-        return None
-    columns = columns_of(xyz, CELL)
-    floor = columns_of(xyz[is_ground], CELL)
-    planes = _surface(floor.lowest, columns)
-    height = planes.heights(xyz, columns.column)
-    below = (height < -DEEPEST) & (planes.gap < REACH)[columns.column]
-    if np.mean(np.abs(height[is_ground]) < DEEPEST) < 0.9 or below.mean() > 0.1:
-        return None
-    return Ground(is_ground, height - np.median(height[is_ground]))
+    return Ground(cells.keys, limits[positions_in(all_cells.keys, cells.keys)], soil, classes)
