@@ -17,6 +17,7 @@ import pycc
 import pytest
 
 import silvapoint
+from silvapoint.io import Cloud
 
 SHIFT = (-500_000.0, -5_000_000.0, 0.0)
 SEPARATE, SPLIT = "Separate wood and leaves", "Split into wood, leaf and ground clouds"
@@ -79,7 +80,14 @@ def test_the_plugin_loads_without_engine_or_torch_and_says_what_to_do(plugins, h
     assert "not set up yet. Choose 'Engine settings'" in done.stdout
 
 
-@pytest.mark.parametrize("version", ["2.13", "2.14", "2.13 with NumPy 2"])
+@pytest.mark.parametrize(
+    "version",
+    [
+        "2.13",
+        pytest.param("2.14", marks=pytest.mark.slow),
+        pytest.param("2.13 with NumPy 2", marks=pytest.mark.slow),
+    ],
+)
 def test_labels_equal_the_engines_and_parts_keep_shift_and_scale(use, plot, plot_labels, version):
     pycc._reset(version)
     cloud = selected(plot.xyz, scale=4.0, truth=plot.fields["true_component"])
@@ -99,11 +107,12 @@ def test_labels_equal_the_engines_and_parts_keep_shift_and_scale(use, plot, plot
         assert (fields(part)["truth"] == plot.fields["true_component"][rows]).all()
 
 
-def test_the_engine_gets_global_coordinates(use):
-    records = importlib.import_module("silvapoint_cc.clouds").as_records(
-        selected(np.array([[1.25, 2.5, 3]]), scale=2.0), []
-    )
-    assert records.tolist() == [(500_001.25, 5_000_002.5, 3)]
+@pytest.mark.parametrize("version", ["2.13", "2.14", "2.13 with NumPy 2"])
+def test_the_engine_gets_global_coordinates_and_fields(use, version):
+    pycc._reset(version)
+    cloud = selected(np.array([[1.25, 2.5, 3], [4, 5, 6]]), scale=2.0, truth=[7, 8])
+    records = importlib.import_module("silvapoint_cc.clouds").as_records(cloud, ["truth"])
+    assert records.tolist() == [(500_001.25, 5_000_002.5, 3, 7), (500_004, 5_000_005, 6, 8)]
 
 
 @pytest.mark.parametrize("action", [SEPARATE, SPLIT, EVALUATE])
@@ -135,14 +144,18 @@ def test_a_batch_of_clouds_with_one_name(use, tree, tree_labels):
     assert (fields(second)["component"] == silvapoint.segment(tree.xyz[::2]).component).all()
 
 
-def test_existing_ground_and_noise_classes_are_used(use, plot):
+@pytest.mark.slow
+def test_existing_ground_and_noise_classes_reach_the_engine(use, plot):
     classes = np.where((plot.fields["true_component"] == 2) & (plot.xyz[:, 0] > 0), 2, 1)
     classes[:5] = 7
     cloud = selected(plot.xyz, Classification=classes)
     assert use(SEPARATE) == ""
-    assert ((fields(cloud)["component"] == 2) == (classes == 2)).all()
+    component = fields(cloud)["component"]
+    assert (component[classes == 2] == 2).all() and (component[:5] == -1).all()
+    expected = silvapoint.segment(Cloud(plot.xyz, {"classification": classes})).component
+    assert (component == expected).all()
     assert use(SPLIT) == ""
-    assert pycc.GetInstance()._entities[-1].size() == 5
+    assert pycc.GetInstance()._entities[-1].size() == (expected == -1).sum()
 
 
 def test_split_and_evaluate_ask_for_labels_first(use, tree):

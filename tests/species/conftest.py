@@ -30,6 +30,12 @@ def mapped(models, sources, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def mapped_from_imagery(models, sources, tmp_path_factory):
+    output = tmp_path_factory.mktemp("map") / "map.gpkg"
+    return silvapoint.species_classify(model=models["imagery"], **sources, output=output)
+
+
+@pytest.fixture(scope="session")
 def default_accuracy(sources, labels, tmp_path_factory):
     """What ``train`` gives when nothing is changed."""
     output = tmp_path_factory.mktemp("default") / "model.safetensors"

@@ -95,6 +95,7 @@ def test_its_table_and_model_and_a_second_run_that_reads_nothing(
     assert list(outcome.accuracy.classes) == list(CLASSES)
     assert all(text in str(outcome) for text in ("80.3", "55.1", "Ours", "cannot be compared"))
     assert outcome.accuracy.overall.overall_accuracy > 0.6
+    assert outcome.comparison.miou["Ours, descriptors"] == outcome.accuracy.overall.miou
     assert set(classify(arguments["output"]).features.species.dropna()) == {
         "Beech",
         "Black pine",

@@ -83,10 +83,11 @@ def test_one_shuffled_file_gives_the_map_of_four_tiles(points, ortho, mapped, cl
 def test_each_tile_is_read_once(classify, monkeypatch):
     read, original = [], tiles._read_blocks
     monkeypatch.setattr(tiles, "_read_blocks", lambda *a: read.append(a[0].path) or original(*a))
-    classify()
+    classify(area="300120,300270,200120,200270")  # where the four tiles meet
     assert len(read) == len(set(read)) == 4
 
 
+@pytest.mark.slow
 def test_a_virtual_point_cloud_and_qgis_copies_count_each_tile_once(
     sources, mapped, classify, tmp_path
 ):
@@ -129,10 +130,10 @@ def change_box(path, change):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda box: box * 0,
-        lambda box: box * np.nan,
-        lambda box: box * [1, 0, 1, 0, 1, 0],
-        lambda box: box + 5000,
+        pytest.param(lambda box: box * 0, marks=pytest.mark.slow),
+        pytest.param(lambda box: box * np.nan, marks=pytest.mark.slow),
+        pytest.param(lambda box: box * [1, 0, 1, 0, 1, 0], marks=pytest.mark.slow),
+        pytest.param(lambda box: box + 5000, marks=pytest.mark.slow),
         lambda box: box - [90, 0, 0, 0, 0, 0],
     ],
     ids=["zero", "nan", "no minimum", "elsewhere", "too small"],
@@ -190,6 +191,7 @@ def test_shadows_in_a_compressed_image_are_kept(tmp_path):
         assert np.array_equal(np.isnan(pixels[0]), ~file.read().any(axis=0))
 
 
+@pytest.mark.slow
 def test_labels_and_imagery_in_other_systems_are_reprojected(
     labels, ortho, train, default_accuracy, classify, mapped, tmp_path
 ):
@@ -243,7 +245,7 @@ def test_infrared_tagged_as_alpha_hides_nothing(ortho, tmp_path):
 
 @pytest.mark.parametrize("saved_as", ["uint16", "float", "finer", "jp2", "vrt", "two products"])
 def test_the_same_scene_saved_differently_gives_the_same_map(
-    saved_as, ortho, classify, mapped, tmp_path
+    saved_as, ortho, classify, mapped_from_imagery, tmp_path
 ):
     (values, transform), path, bands = ortho, tmp_path / "images/a.tif", "red,green,blue,nir"
     if saved_as == "uint16":
@@ -265,7 +267,8 @@ def test_the_same_scene_saved_differently_gives_the_same_map(
         bands = None
     assert (
         np.abs(
-            probabilities(classify(imagery=path.parent, bands=bands)) - probabilities(mapped)
+            probabilities(classify("imagery", imagery=path.parent, bands=bands))
+            - probabilities(mapped_from_imagery)
         ).max()
         < 0.01
     )

@@ -111,6 +111,7 @@ def test_the_layer_raster_legend_and_areas_agree_for_any_class_names(classify_as
     assert run(names) == [names[int(number)] if number else "" for number in numbers]
 
 
+@pytest.mark.slow
 def test_a_model_trained_on_names_in_mixed_case_gives_a_true_raster(sources, labels, tmp_path):
     stands = gpd.read_file(labels["labels"])
     stands.assign(species=stands.species.replace("Beech", "beech")).to_file(tmp_path / "l.gpkg")

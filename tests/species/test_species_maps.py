@@ -42,13 +42,15 @@ def test_the_layer_the_raster_and_the_areas_agree(mapped):
     assert table.area_ha["Beech"] == pytest.approx(0.09 * (features.species == "Beech").sum())
 
 
-@pytest.mark.parametrize(("model", "status"), [("both", "not_forest"), ("imagery", "unlike")])
-def test_a_meadow_gets_no_species(model, status, classify, landscape):
+@pytest.mark.parametrize(
+    ("made", "status"), [("mapped", "not_forest"), ("mapped_from_imagery", "unlike")]
+)
+def test_a_meadow_gets_no_species(made, status, request, landscape):
     stands = gpd.read_file(landscape / "simulated_stands.gpkg")
     named = pd.concat(
         gpd.read_file(landscape / f"simulated_{n}.gpkg") for n in ("training", "reference")
     )
-    features = classify(model).features
+    features = request.getfixturevalue(made).features
     meadow = features[features.within(stands[~stands.stand.isin(named.stand)].union_all())]
     assert len(meadow) >= 8 and set(meadow.status) == {status}
 
@@ -136,6 +138,7 @@ def test_the_grid_is_the_maps_and_is_not_overwritten(sources, mapped, tmp_path):
         species_grid(**arguments)
 
 
+@pytest.mark.slow
 def test_the_commands(command, landscape, tmp_path):
     def species(*arguments):
         return command("species", *arguments, cwd=tmp_path)

@@ -64,6 +64,7 @@ def test_labels_permuted_between_groups_give_chance(airborne, tmp_path):
     assert species_train(**arguments).accuracy.overall.overall_accuracy < 0.45
 
 
+@pytest.mark.slow
 def test_each_odd_lidar_file_gives_a_map_or_a_message(quirks, vercors, tmp_path):
     paths = sorted(quirks.glob("*.la[sz]"))
     assert len(paths) == 13
@@ -79,6 +80,7 @@ def test_each_odd_lidar_file_gives_a_map_or_a_message(quirks, vercors, tmp_path)
             assert features.species.notna().equals(features.status == "ok")
 
 
+@pytest.mark.slow
 def test_the_whole_odd_folder_lists_what_it_skips(quirks, vercors, tmp_path):
     with pytest.raises(IncompleteResultError) as failure:
         species_classify(model=vercors, lidar=quirks, output=tmp_path / "m.gpkg")

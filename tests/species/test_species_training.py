@@ -107,6 +107,7 @@ def test_the_report_and_the_model_record_what_they_should(models):
     assert 3 < model.read_settings.max_density < 6
 
 
+@pytest.mark.slow
 def test_labels_that_differ_in_case_or_spaces_are_one_class(train, default_accuracy, relabelled):
     def sloppy(table):
         return [f" {name.upper()} " if row == 0 else name for row, name in enumerate(table.species)]
@@ -114,6 +115,7 @@ def test_labels_that_differ_in_case_or_spaces_are_one_class(train, default_accur
     assert train(labels=relabelled(species=sloppy), field="SPECIES").accuracy == default_accuracy
 
 
+@pytest.mark.slow
 def test_class_names_stay_text_in_every_output(train, classify, relabelled, tmp_path):
     names = {"Beech": "<script>x</script>", "Spruce": "=1+1", "Scots pine": "Chêne d'Amérique"}
     train(labels=relabelled(species=lambda table: table.species.map(names)))
