@@ -151,28 +151,37 @@ def _months_apart(pairs: FilePairs, pair: Pair) -> bool:
     return first is not None and second is not None and are_months_apart(first, second)
 
 
+def _common_start(first: str, second: str) -> int:
+    """How many characters two names share before they first differ."""
+    differences = (k for k, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
+
+
 def _join_tiles(pairs: FilePairs, groups: _Groups) -> list[Pair]:
     """Join tiles, but never two files that cover the same ground. Returns the seams."""
 
     def count(row: int) -> int:
         return pairs.headers[row].count
 
-    def strength(pair: Pair) -> tuple[bool, Seam, int]:
-        return not _months_apart(pairs, pair), pairs.relations[pair].seam, min(map(count, pair))
+    def strength(pair: Pair) -> tuple[bool, Seam, int, int]:
+        """Where two files could be the next tile, the one with the better claim is taken."""
+        same_date, seam = not _months_apart(pairs, pair), pairs.relations[pair].seam
+        alike = _common_start(*(str(pairs.files[row]) for row in pair))
+        return same_date, seam, alike, min(map(count, pair))
 
     seams = _without_copies(pairs, Kind.TILES)
-    short = [pair for pair in seams if pairs.relations[pair].seam is Seam.SHORT]
-    long = [pair for pair in seams if pairs.relations[pair].seam is not Seam.SHORT]
-    tiles = {row for pair in long for row in pair}
+    weak = [pair for pair in seams if pairs.relations[pair].seam is Seam.WEAK]
+    strong = [pair for pair in seams if pairs.relations[pair].seam is not Seam.WEAK]
+    tiles = {row for pair in strong for row in pair}
     # A narrow tile at the edge of a survey can lie wholly within the buffer of its neighbour.
     end_pieces = _without_copies(pairs, Kind.END_PIECE)
-    long += [pair for pair in end_pieces if max(pair, key=count) in tiles]
-    buffered = {row for pair in long if pairs.relations[pair].seam is Seam.BUFFER for row in pair}
+    strong += [pair for pair in end_pieces if max(pair, key=count) in tiles]
+    buffered = {row for pair in strong if pairs.relations[pair].seam is Seam.BUFFER for row in pair}
     subsets = _without_copies(pairs, Kind.END_PIECE, Kind.SUBSET)
-    long += [pair for pair in subsets if buffered.issuperset(pair)]
+    strong += [pair for pair in subsets if buffered.issuperset(pair)]
     tiles |= buffered
-    # A short seam is enough for a sliver of a survey, but not for two trees that touch.
-    seams = long + [pair for pair in short if not tiles.isdisjoint(pair)]
+    # A weak seam is enough for a sliver of a survey, but not for two trees that touch.
+    seams = strong + [pair for pair in weak if not tiles.isdisjoint(pair)]
     seams.sort(key=strength, reverse=True)
     covering = pairs.of_kind(Kind.END_PIECE, Kind.SUBSET, Kind.SAME_PLACE, Kind.CONFLICTING)
     groups.join(seams, unless=sorted(set(covering) - set(seams)))
@@ -273,7 +282,7 @@ def _cores(pairs: FilePairs, rows: list[int], seams: list[Pair]) -> np.ndarray |
     """The tiles' boxes without buffers, if those leave every point to a tile that holds it."""
     members = set(rows)
     inner = [pairs.relations[pair] for pair in seams if pair[0] in members]
-    if any(relation.rotated and relation.seam > Seam.SHORT for relation in inner):
+    if any(relation.rotated and relation.seam > Seam.WEAK for relation in inner):
         return None
     boxes = np.array([pairs.headers[row].box for row in rows])
     footprints = [pairs.footprints.get(row) for row in rows]

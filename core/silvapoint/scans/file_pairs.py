@@ -1,5 +1,6 @@
 """Compare the files of a delivery, reading only those whose boxes meet."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.io.source import PIECE
+from silvapoint.io.source import PIECE, Source
 from silvapoint.progress import Progress
 from silvapoint.scans.coordinate_systems import coordinate_systems
 from silvapoint.scans.footprints import Footprint, Header, read_footprint, read_header
@@ -49,6 +50,11 @@ class FilePairs:
                     self.headers[row] = header
                 else:
                     self._read(row)
+        # Tiles that all kept the box of the whole survey would otherwise make every pair meet.
+        stated = Counter(header.box.tobytes() for header in self.headers.values())
+        for row, header in list(self.headers.items()):
+            if stated[header.box.tobytes()] > 1 and row not in self.footprints:
+                self._read(row)
         self._compare(trust_headers=True)
         if self.of_kind(Kind.SAME_PLACE, Kind.CONFLICTING):
             # With two layers of tiles, boxes do not tell which tile continues which.
@@ -90,7 +96,12 @@ class FilePairs:
             for row in sorted(unread):
                 self._read(row)
         earlier, self.relations = self.relations, {}
+        for row in {row for pair in flush for row in pair} - self.footprints.keys():
+            if not _opens(self.files[row]):
+                del self.headers[row]
         for i, j in pairs:
+            if i not in self.headers or j not in self.headers:
+                continue
             if i not in self.footprints or j not in self.footprints:
                 self.relations[i, j] = Relation(Kind.TILES, Seam.BOXES)
             elif (i, j) in earlier and earlier[i, j].seam is not Seam.BOXES:
@@ -120,6 +131,16 @@ class FilePairs:
             and overlap.max() >= SHORTEST_SHARED_SIDE
             and ends.min() <= FLUSH
         )
+
+
+def _opens(path: Path) -> bool:
+    """Whether the first points can be read, which they cannot in a LAZ file that is cut short."""
+    try:
+        with messages.collected(pass_on=False):
+            Source.lazy(path)
+    except SilvapointError:
+        return False
+    return True
 
 
 def _vertical_gap(first: Header, second: Header) -> float:

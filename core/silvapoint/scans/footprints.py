@@ -4,7 +4,7 @@ All files share one grid of voxels, and all keep the same voxels of it when they
 So two summaries can be compared though each was made without knowing of the other.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,16 +130,12 @@ def read_header(path: Path, units: tuple[str, str]) -> Header | None:
 def read_footprint(path: Path, units: tuple[str, str], size: int) -> Footprint | None:
     """Read a file once, and keep about ``size`` voxels and points. None if it has no points."""
     summary = None
-    for cloud in _pieces(path):
+    for cloud in Source.open(path, PIECE, None).pieces():
         located = _located(cloud.xyz)
         if located.any():
             summary = summary or _Summary(cloud, cloud.xyz[located], units, size)
             summary.add(cloud, located)
     return summary.footprint() if summary else None
-
-
-def _pieces(path: Path) -> Iterator[Cloud]:
-    yield from Source.open(path, PIECE, None).pieces()
 
 
 def _located(xyz: np.ndarray) -> np.ndarray:

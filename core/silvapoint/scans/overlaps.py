@@ -56,7 +56,7 @@ def relation_of(first: Footprint, second: Footprint) -> Relation:
         points = SharedPoints(*map(np.concatenate, zip(of_smaller, of_larger, strict=True)))
         if tiles := _buffered_tiles(first, second, points):
             return tiles
-        if points.shared.sum() > SHARED_IN_CLIPS * points.in_common_voxel.sum():
+        if _are_clips(of_smaller) or _are_clips(of_larger):
             return Relation(Kind.UNRELATED)
         in_overlap = beyond(points.xyz, intersection(first.box, second.box)) < 0
         differing = int(np.count_nonzero(in_overlap & ~points.shared))
@@ -74,6 +74,11 @@ def relation_of(first: Footprint, second: Footprint) -> Relation:
 
 def _is_contained(points: SharedPoints) -> bool:
     return len(points.shared) > 0 and points.shared.mean() >= COPIED_SHARE
+
+
+def _are_clips(points: SharedPoints) -> bool:
+    """Whether files have the same points wherever both have any, as clips of one cloud do."""
+    return bool(points.shared.sum() > SHARED_IN_CLIPS * points.in_common_voxel.sum())
 
 
 def _relation_of_subset(smaller: Footprint, larger: Footprint, of_larger: SharedPoints) -> Relation:
@@ -106,7 +111,7 @@ def _buffered_tiles(first: Footprint, second: Footprint, points: SharedPoints) -
             and unshared <= MOST_UNSHARED_IN_BUFFER * np.count_nonzero(~points.shared)
         ):
             is_long = is_long_cut(sides(box_of(xy[points.shared])).max(), first, second)
-            return Relation(Kind.TILES, Seam.BUFFER if is_long else Seam.SHORT, angle != 0)
+            return Relation(Kind.TILES, Seam.BUFFER if is_long else Seam.WEAK, angle != 0)
     return None
 
 

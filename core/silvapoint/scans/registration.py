@@ -10,7 +10,8 @@ from silvapoint.terrain.boxes import beyond
 SHIFT = 4  # voxels by which a file is moved to see how much coincides by chance
 BLOCK = 4  # voxels along the side of the cubes in which that is compared
 STEM_REACH = 0.75  # metres
-FEWEST_BLOCKS = 15
+FEWEST_BLOCKS = 15  # that coincide in files which are in register
+MANY_BLOCKS = 300  # in an overlap, about a crown; of so many, some would coincide
 # Of five placements, chance makes the unshifted one the best in a fifth of the blocks at most.
 SHARE_BY_CHANCE = 0.2
 # On eight real plots it was 0.41 to 0.87 for interleaved points, and under 0.18 between plots.
@@ -40,7 +41,7 @@ class Coincidence(NamedTuple):
     def out_of_register(self) -> bool:
         """Whether there is enough to tell, and no more coincides than by chance."""
         by_chance = SHARE_BY_CHANCE * self.compared
-        return by_chance >= FEWEST_BLOCKS and self.best_unshifted <= by_chance
+        return self.in_overlap >= MANY_BLOCKS and self.best_unshifted <= by_chance + FEWEST_BLOCKS
 
 
 def coincidence(first: Footprint, second: Footprint) -> Coincidence:

@@ -33,7 +33,7 @@ class Seam(IntEnum):
     """The evidence that two files were cut apart, from none to the strongest."""
 
     NONE = auto()
-    SHORT = auto()  # nothing speaks against a cut, but little for one
+    WEAK = auto()  # little speaks against a cut, but as little for one
     BOXES = auto()  # the boxes in the headers share a side
     GROUND = auto()  # the ground continues, and too little vegetation is cut to tell more
     VEGETATION = auto()  # stems and crowns continue
@@ -76,7 +76,7 @@ def seam_between(first: Footprint, second: Footprint, angle: float) -> Seam:
         for footprint, box in zip((first, second), boxes, strict=True)
     )
     if not len(near) or not len(far):
-        return Seam.SHORT
+        return Seam.WEAK
     origin = min(near[:, 0].min(), far[:, 0].min())
     near_step, far_step = (((section[:, 0] - origin) / STEP).astype(int) for section in (near, far))
     lowest = np.full((2, max(near_step.max(), far_step.max()) + 1), np.nan)
@@ -98,13 +98,16 @@ def seam_between(first: Footprint, second: Footprint, angle: float) -> Seam:
     kappa = excess / max(len(smaller) - by_chance, 1)
     if kappa >= LEAST_KAPPA and excess >= SIGNIFICANT * np.sqrt(by_chance + 1):
         steps = max(level_steps, len(np.unique(smaller[continued, 0] // STEP)))
-        return Seam.VEGETATION if is_long_cut(steps * STEP, first, second) else Seam.SHORT
+        return Seam.VEGETATION if is_long_cut(steps * STEP, first, second) else Seam.WEAK
     if len(smaller) >= FEWEST_VOXELS and kappa < LEAST_KAPPA:
         return Seam.NONE
+    both_wooded = min(len(first.vegetation), len(second.vegetation)) >= FEWEST_VOXELS
+    if both_wooded and len(larger) >= FEWEST_VOXELS and kappa < LEAST_KAPPA:
+        return Seam.WEAK  # crowns end at the seam on one side, which level ground cannot outweigh
     if is_long_cut(level_steps * STEP, first, second):
-        return Seam.GROUND if level_steps >= LEVEL_SHARE * steps_in_both else Seam.SHORT
+        return Seam.GROUND if level_steps >= LEVEL_SHARE * steps_in_both else Seam.WEAK
     ground_breaks = level_steps == 0 and steps_in_both * STEP >= LONG_CUT
-    return Seam.NONE if ground_breaks else Seam.SHORT
+    return Seam.NONE if ground_breaks else Seam.WEAK
 
 
 def is_long_cut(length: float, first: Footprint, second: Footprint) -> bool:

@@ -9,6 +9,8 @@ from silvapoint.scans.footprints import VOXEL, Footprint, centres_of, keys_of, v
 from silvapoint.terrain.boxes import beyond
 
 FINEST_TOLERANCE = 0.0002  # metres; covers single precision within a kilometre of the origin
+SLACK = 1e-4  # share of the tolerance, for the error of arithmetic
+MOST_TIES = 0.3  # share of the points; dropping one decimal makes a tenth of each coordinate a tie
 
 
 class SharedPoints(NamedTuple):
@@ -24,8 +26,7 @@ class SharedPoints(NamedTuple):
 
 def shared_points(footprint: Footprint, other: Footprint) -> SharedPoints:
     """Look up the sample of ``footprint`` in that of the ``other``."""
-    # Just under the largest error, so that the next point on one grid is not the same point.
-    tolerance = np.maximum(0.499 * (footprint.rounding + other.rounding), FINEST_TOLERANCE)
+    tolerance = np.maximum((footprint.rounding + other.rounding) / 2, FINEST_TOLERANCE)
     voxels = voxels_of(footprint.sample)
     # Near a face of its voxel, rounding may have moved a point's twin out of the sample.
     inner = (np.abs(footprint.sample - centres_of(voxels)) < VOXEL / 2 - tolerance).all(axis=1)
@@ -38,6 +39,10 @@ def shared_points(footprint: Footprint, other: Footprint) -> SharedPoints:
     shared = np.zeros(len(xyz), bool)
     if in_common_voxel.any():
         tree = KDTree(candidates / tolerance, balanced_tree=False)
-        distance, _ = tree.query(xyz[in_common_voxel] / tolerance, p=np.inf, distance_upper_bound=1)
-        shared[in_common_voxel] = np.isfinite(distance)
+        distance, _ = tree.query(xyz[in_common_voxel] / tolerance, p=np.inf, distance_upper_bound=2)
+        within, up_to = distance < 1 - SLACK, distance < 1 + SLACK
+        # A point midway between two steps may be rounded up in one file and down in the other.
+        # But if many are a whole step apart, they are neighbours in a dense cloud.
+        are_ties = within.sum() >= (1 - MOST_TIES) * up_to.sum()
+        shared[in_common_voxel] = up_to if are_ties else within
     return SharedPoints(xyz, shared, in_common_voxel)

@@ -13,6 +13,7 @@ SHORTEST_REVISIT = 50 * DAY
 CLOSEST_POSITIONS = 1.0  # metres; nearer than this, a scanner was set up again over one mark
 
 _POSITION = re.compile(r"((?:scan[ _-]?|(?<![a-z]))(?:position|pos|set-?up|station)[ _.#-]*)\d+")
+# Years, dates such as 20240612 or 240612, and words that are used for repeated scans.
 _DATE = re.compile(
     r"(?<!\d)(?:19|20)\d\d(?:[_.-]?[01]\d(?:[_.-]?[0-3]\d)?)?(?!\d)"
     r"|(?<!\d)\d\d[01]\d[0-3]\d(?!\d)"
@@ -33,16 +34,14 @@ def evidence_of_positions(
 ) -> str | None:
     """What shows that two files of one place are scan positions, if anything does."""
     first_name, second_name = (path.absolute().with_suffix("").as_posix().lower() for path in paths)
-    has_times = False
-    if first.times and second.times:
-        has_times = True
-        if np.ptp([*first.times, *second.times]) <= LONGEST_VISIT:
-            return "GPS times"
+    span = np.ptp([*first.times, *second.times]) if first.times and second.times else None
+    if span is not None and span <= LONGEST_VISIT:
+        return "GPS times"
     if first_name != second_name and (
         _POSITION.sub(r"\1", first_name) == _POSITION.sub(r"\1", second_name)
     ):
         return "names"
-    hints_at_dates = has_times or _DATE.findall(first_name) != _DATE.findall(second_name)
+    hints_at_dates = span is not None or _DATE.findall(first_name) != _DATE.findall(second_name)
     if not hints_at_dates and _scanners_differ(first.scanners, second.scanners):
         return "scanner positions"
     return None

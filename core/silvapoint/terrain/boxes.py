@@ -21,12 +21,12 @@ def box_of(xyz: np.ndarray) -> np.ndarray:
 
 def union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The smallest box (4,) that holds both."""
-    return np.r_[np.minimum(first[:2], second[:2]), np.maximum(first[2:], second[2:])]
+    return np.concatenate([np.minimum(first[:2], second[:2]), np.maximum(first[2:], second[2:])])
 
 
 def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The box (4,) that lies in both. It is inside out where there is a gap between them."""
-    return np.r_[np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])]
+    return np.concatenate([np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])])
 
 
 def sides(box: np.ndarray) -> np.ndarray:
@@ -36,7 +36,8 @@ def sides(box: np.ndarray) -> np.ndarray:
 
 def area(box: np.ndarray) -> float:
     """Square metres; zero for a box that is inside out."""
-    return float(np.maximum(sides(box), 0).prod())
+    west, south, east, north = box.tolist()
+    return max(east - west, 0.0) * max(north - south, 0.0)
 
 
 def intersection_over_union(first: np.ndarray, second: np.ndarray) -> float:
