@@ -24,6 +24,7 @@ FEWEST_POINTS = 5  # from which to judge whether points are shared
 COPIED_SHARE = 0.99  # of a file's points
 SHARED_IN_BUFFER = 0.9  # less than all, since tiles may have been cleaned of noise one by one
 # Clips round neighbouring trees share points too, but differ in the corners of their boxes.
+MOST_IN_CORNERS = 0.01  # share of the points in the overlap that lie outside one of the outlines
 MOST_UNSHARED_IN_BUFFER = 0.2  # share of all the points that only one of the files has
 SHARED_IN_CLIPS = 0.75  # of the points in voxels that both files reach
 ROUND = 0.9  # share of the smallest circle round it that an outline fills; 0.64 for a square
@@ -100,6 +101,8 @@ def _buffered_tiles(first: Footprint, second: Footprint, points: SharedPoints) -
     """Tiles with buffers hold the same points throughout the overlap of their boxes."""
     if points.shared.sum() < FEWEST_POINTS or (_is_round(first) and _is_round(second)):
         return None
+    common_outline = shapely.intersection(_polygon(first), _polygon(second)).buffer(VOXEL)
+    in_one_only = ~points.shared & ~shapely.contains_xy(common_outline, *points.xyz[:, :2].T)
     for angle in cut_directions(first, second):
         xy = turned(points.xyz, angle)
         overlap = intersection(turned_box(first, angle), turned_box(second, angle))
@@ -108,6 +111,7 @@ def _buffered_tiles(first: Footprint, second: Footprint, points: SharedPoints) -
         if (
             inside.sum() >= FEWEST_POINTS
             and unshared <= (1 - SHARED_IN_BUFFER) * inside.sum()
+            and np.count_nonzero(inside & in_one_only) <= MOST_IN_CORNERS * inside.sum()
             and unshared <= MOST_UNSHARED_IN_BUFFER * np.count_nonzero(~points.shared)
         ):
             is_long = is_long_cut(sides(box_of(xy[points.shared])).max(), first, second)

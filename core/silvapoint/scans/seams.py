@@ -97,7 +97,7 @@ def seam_between(first: Footprint, second: Footprint, angle: float) -> Seam:
     excess = continued.sum() - by_chance
     kappa = excess / max(len(smaller) - by_chance, 1)
     if kappa >= LEAST_KAPPA and excess >= SIGNIFICANT * np.sqrt(by_chance + 1):
-        steps = max(level_steps, len(np.unique(smaller[continued, 0] // STEP)))
+        steps = max(int(level_steps), len(np.unique(smaller[continued, 0] // STEP)))
         return Seam.VEGETATION if is_long_cut(steps * STEP, first, second) else Seam.WEAK
     if len(smaller) >= FEWEST_VOXELS and kappa < LEAST_KAPPA:
         return Seam.NONE

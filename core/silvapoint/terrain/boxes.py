@@ -15,8 +15,8 @@ def beyond(xyz: np.ndarray, box: np.ndarray) -> np.ndarray:
 def box_of(xyz: np.ndarray) -> np.ndarray:
     """The box (4,) of points (N, 2 or more). Without points it is inside out, and holds nothing."""
     x, y = xyz[:, 0], xyz[:, 1]
-    low, high = {"initial": np.inf}, {"initial": -np.inf}
-    return np.array([x.min(**low), y.min(**low), x.max(**high), y.max(**high)])
+    west, south = x.min(initial=np.inf), y.min(initial=np.inf)
+    return np.array([west, south, x.max(initial=-np.inf), y.max(initial=-np.inf)])
 
 
 def union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
