@@ -28,7 +28,7 @@ def saved_las(path, point_format, scale, offset, **fields):
 def in_memory(scanners=None, **fields):
     fields = {name: np.array(values) for name, values in fields.items()}
     cloud = Cloud(np.eye(3), fields, scanners=None if scanners is None else np.array(scanners))
-    return Source.open(cloud, np.inf, None)
+    return Source.open(cloud, np.inf)
 
 
 def merged(*sources):
@@ -105,7 +105,7 @@ def test_a_users_file_id_is_kept():
 def test_files_in_different_units_are_refused():
     clouds = [Cloud(np.eye(3), frame=Frame(horizontal=unit)) for unit in (1.0, 0.3048)]
     with pytest.raises(SilvapointError, match="different units"):
-        merged(*(Source.open(cloud, np.inf, None) for cloud in clouds))
+        merged(*(Source.open(cloud, np.inf) for cloud in clouds))
 
 
 @pytest.mark.parametrize("suffix", [".laz", ".ply"])

@@ -1,4 +1,4 @@
-"""Scans as they really come: partly classified, rainy, turned, in feet, or with scanner positions."""
+"""Scans as they come: partly classified, rainy, turned, in feet, or with scanner positions."""
 
 import subprocess
 import sys

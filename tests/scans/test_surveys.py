@@ -38,7 +38,7 @@ def by_place(trees):
 @pytest.fixture(scope="module")
 def stand():
     """A simulated plot on the map, the place of its thickest stem, and its trees."""
-    made = silvapoint.simulate(seed=103, plot_size=12, spacing=0.04)
+    made = silvapoint.simulate(seed=103, plot_size=12, spacing=0.09, scans=3)
     thickest = max(made.trees, key=lambda tree: tree.dbh_m)
     xyz = np.round(made.cloud.xyz + MAP_ORIGIN, 3)
     return xyz, MAP_ORIGIN[:2] + np.round([thickest.x + 0.04, thickest.y], 3), silvapoint.qsm(xyz)

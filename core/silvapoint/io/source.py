@@ -65,8 +65,8 @@ class Source:
     _has_unplaced_points: bool = False
 
     @staticmethod
-    def open(source: Path | Cloud, most_points: float, output: Path | None = None) -> Source:
-        """A file with over ``most_points`` is streamed, whatever the format of the ``output``."""
+    def open(source: Path | Cloud, most_points: float) -> Source:
+        """A file with over ``most_points`` is streamed."""
         if isinstance(source, Cloud):
             return Source(None, source, len(source))
         count, size = _count_and_memory(source, most_points)

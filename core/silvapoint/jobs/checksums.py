@@ -121,7 +121,7 @@ def is_cut_short(path: Path) -> bool:
         return path.stat().st_size < page_size * pages
     try:
         with reading(path), messages.collected(pass_on=False):
-            for _ in Source.open(path, 0, None).pieces():
+            for _ in Source.open(path, 0).pieces():
                 pass
     except SilvapointError as error:
         return "cut short" in str(error)

@@ -78,7 +78,7 @@ def _task[Result: messages.Result](
 
     def check(source: Source) -> None:
         if root:
-            all_placed = source.sample.las is not None or np.isfinite(source.sample.xyz).all()
+            all_placed = not source.has_unplaced_points
             name = Path(f"points.{point_format}")
             check_writable(name, source.sample if all_placed else None)
             require_space(root, source.output_size(name.suffix))

@@ -130,7 +130,7 @@ def read_header(path: Path, units: tuple[str, str]) -> Header | None:
 def read_footprint(path: Path, units: tuple[str, str], size: int) -> Footprint | None:
     """Read a file once, and keep about ``size`` voxels and points. None if it has no points."""
     summary = None
-    for cloud in Source.open(path, PIECE, None).pieces():
+    for cloud in Source.open(path, PIECE).pieces():
         located = _located(cloud.xyz)
         if located.any():
             summary = summary or _Summary(cloud, cloud.xyz[located], units, size)

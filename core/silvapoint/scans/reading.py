@@ -59,16 +59,16 @@ class ScanReader:
 
     def _sources(self, inputs: Cloud | Sequence[Path], most_points: float) -> list[Source]:
         if isinstance(inputs, Cloud):
-            return [Source.open(inputs, most_points, None)]
+            return [Source.open(inputs, most_points)]
         sources = []
         for path in inputs:
             with _fault_of(path):
                 alone = len(inputs) == 1
-                sources.append(Source.open(path, most_points, None) if alone else Source.lazy(path))
+                sources.append(Source.open(path, most_points) if alone else Source.lazy(path))
         if len(inputs) > 1 and sum(source.count for source in sources) <= most_points:
             for index, path in enumerate(inputs):
                 with _fault_of(path):
-                    sources[index] = Source.open(path, most_points, None)
+                    sources[index] = Source.open(path, most_points)
         return sources
 
     def _scale(self, cloud: Cloud) -> np.ndarray:
