@@ -39,10 +39,8 @@ os._exit(0)
 def main(folder):
     example, scan = folder / "example", data_folder() / "terrestrial/plots/treeiso_lpine1.laz"
     cost_of(SILVAPOINT, "species", "example", "-o", example)
-    tiles, model = (
-        {"lidar": example / "lidar", "imagery": example / "imagery"},
-        folder / "m.safetensors",
-    )
+    tiles = {"lidar": example / "lidar", "imagery": example / "imagery"}
+    model = folder / "m.safetensors"
     labels = {"labels": example / "simulated_training.gpkg", "field": "species"}
     jobs = {
         "species train": tiles | labels | {"output": model},

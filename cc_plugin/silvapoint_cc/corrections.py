@@ -20,10 +20,8 @@ _PIECE = re.compile(
 
 def show_uncertainty(cloud: pycc.ccPointCloud) -> None:
     """From 0 where the model is sure, or a point has been corrected, to 1 at even odds."""
-    name, fields = (
-        jobs.label_field(cloud)[: -len("component")] + "wood_prob",
-        clouds.field_names(cloud),
-    )
+    name = jobs.label_field(cloud)[: -len("component")] + "wood_prob"
+    fields = clouds.field_names(cloud)
     if name not in fields:
         raise bridge.EngineError(f"The cloud '{cloud.getName()}' has no field '{name}'.")
     uncertainty = 1 - np.abs(2 * clouds.read_field(cloud, name) - 1)

@@ -228,10 +228,8 @@ class SetUpEngine(_Algorithm):
     def processAlgorithm(
         self, values: dict[str, Any], context: Any, feedback: Any
     ) -> dict[str, str]:
-        existing, monitor = (
-            self.parameterAsFile(values, "EXISTING", context),
-            _FeedbackMonitor(feedback),
-        )
+        existing = self.parameterAsFile(values, "EXISTING", context)
+        monitor = _FeedbackMonitor(feedback)
         try:
             if existing:
                 engine = bridge.use_existing(Path(existing), monitor)

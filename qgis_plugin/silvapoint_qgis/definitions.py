@@ -90,12 +90,10 @@ def _value(key: str, label: str, declared: Declared, optional: bool) -> Any:
 
 def _definitions(declared: Declared) -> tuple[list[Any], list[Any]]:
     """Those that are advanced only if ``declared`` is, and those that always are."""
-    kind, key, label, optional = (
-        declared["kind"],
-        key_of(declared),
-        declared["label"],
-        is_optional(declared),
-    )
+    kind = declared["kind"]
+    key = key_of(declared)
+    label = declared["label"]
+    optional = is_optional(declared)
     if kind in ("tiles", "rasters"):
         folder = _path(key, f"{label} folder", declared, True, True)
         if kind == "rasters":

@@ -137,6 +137,7 @@ def test_our_fields_are_replaced_and_the_users_are_kept(use, tree, tree_labels):
     assert (fields(ours)["other"] == 9).all()
 
 
+@pytest.mark.slow
 def test_a_batch_of_clouds_with_one_name(use, tree, tree_labels):
     first, second = selected(tree.xyz, "a/b"), selected(tree.xyz[::2], "a/b")
     assert use(SEPARATE) == ""
@@ -252,6 +253,7 @@ def test_marks_are_kept_apart_from_the_models_labels(use):
     assert np.array_equal(fields(cloud)["wood_correction"], [1, 1, np.nan, 1], equal_nan=True)
 
 
+@pytest.mark.slow
 def test_separating_again_keeps_what_was_marked_by_hand(use, tree, tree_labels):
     marks = np.full(len(tree), np.nan)
     marks[:500] = 1 - tree_labels.component[:500]

@@ -215,6 +215,7 @@ def test_a_missing_coordinate_system_is_never_guessed(points, classify, mapped, 
         classify(lidar=bare, crs="EPSG:32633")
 
 
+@pytest.mark.slow
 def test_heights_in_feet_are_converted(points, classify, mapped, tmp_path):
     feet = points.xyz / [1, 1, 1200 / 3937]
     path = write_points(
@@ -223,6 +224,7 @@ def test_heights_in_feet_are_converted(points, classify, mapped, tmp_path):
     assert agreement(classify(lidar=path), mapped) > 0.98
 
 
+@pytest.mark.slow
 def test_lidar_without_ground_points_still_works(points, classify, mapped, tmp_path):
     unclassified = points.with_fields({"classification": np.ones(len(points), np.uint8)})
     assert (

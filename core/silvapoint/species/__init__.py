@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from silvapoint.species.options import (
     FitOptions,
-    LabelOptions,
     MapOptions,
     MapOutputs,
+    SpeciesLabelOptions,
     SurveySources,
 )
 
 __all__ = [
     "FitOptions",
-    "LabelOptions",
     "MapOptions",
     "MapOutputs",
+    "SpeciesLabelOptions",
     "SurveySources",
     "assess",
     "build_dataset",

@@ -178,10 +178,8 @@ def accuracy_of(
         )
         for k, (name, species) in enumerate(scores.classes.items())
     }
-    overall, baseline = (
-        overall_scores(classes, truth, predicted),
-        overall_scores(classes, truth, majority),
-    )
+    overall = overall_scores(classes, truth, predicted)
+    baseline = overall_scores(classes, truth, majority)
     warnings = []
     if few := [
         f"{name} ({species.groups})"

@@ -67,7 +67,7 @@ class SurveySources:
 
 
 @dataclass(frozen=True)
-class LabelOptions:
+class SpeciesLabelOptions:
     """Polygons of known species, and how they become patches.
 
     Attributes

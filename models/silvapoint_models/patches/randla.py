@@ -70,10 +70,8 @@ class _AttentivePooling(nn.Module):
 class _DilatedResidualBlock(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.narrow, self.shortcut = (
-            shared_mlp(inputs, width // 8),
-            shared_mlp(inputs, width, activate=False),
-        )
+        self.narrow = shared_mlp(inputs, width // 8)
+        self.shortcut = shared_mlp(inputs, width, activate=False)
         self.first, self.second = _AttentivePooling(width // 8), _AttentivePooling(width // 4)
         self.widen = shared_mlp(width // 2, width, activate=False)
 

@@ -14,10 +14,8 @@ class _BasicBlock(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         stride = 1 if inputs == width else 2
-        self.conv1, self.bn1 = (
-            nn.Conv2d(inputs, width, 3, stride, 1, bias=False),
-            nn.BatchNorm2d(width),
-        )
+        self.conv1 = nn.Conv2d(inputs, width, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(width)
         self.conv2, self.bn2 = nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width)
         self.downsample: nn.Module = nn.Identity()
         if stride > 1:

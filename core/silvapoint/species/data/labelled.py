@@ -12,7 +12,7 @@ from silvapoint.io.vectors import Polygons
 from silvapoint.species.data.patches import cut_into_patches
 from silvapoint.species.data.survey import AirborneSurvey
 from silvapoint.species.models.splits import default_groups
-from silvapoint.species.options import LabelOptions
+from silvapoint.species.options import SpeciesLabelOptions
 
 MAX_CLASSES = 200
 # A field holds identifiers if it has over this many values, and they are nearly all different.
@@ -97,7 +97,7 @@ def _unambiguous(patches: np.ndarray, species: np.ndarray) -> np.ndarray:
 
 
 def label_patches(
-    survey: AirborneSurvey, polygons: Polygons, options: LabelOptions
+    survey: AirborneSurvey, polygons: Polygons, options: SpeciesLabelOptions
 ) -> LabelledPatches:
     """The patches of those ``polygons`` that have a species and lie within the survey."""
     field, group_field, fold_field = options.field, options.group_field, options.fold_field

@@ -102,10 +102,9 @@ class AirborneSurvey:
                 f"The header has false bounds in {len(false_bounds):,} of {len(tiles):,} tiles, "
                 f"such as {false_bounds[0]}. Those of the points were used."
             )
-        colour, infrared, terrain = (
-            self._rasters(path, sources.crs)
-            for path in (sources.imagery, sources.infrared, sources.dtm)
-        )
+        colour = self._rasters(sources.imagery, sources.crs)
+        infrared = self._rasters(sources.infrared, sources.crs)
+        terrain = self._rasters(sources.dtm, sources.crs)
         # A folder may hold both colour and false-colour infrared sheets, told apart by name.
         false_colour = [
             raster
@@ -113,10 +112,8 @@ class AirborneSurvey:
             if len(raster.band_names) == 3 and looks_infrared(raster.path)
         ]
         if len(false_colour) < len(colour) or not sources.bands:
-            colour, infrared = (
-                [raster for raster in colour if raster not in false_colour],
-                infrared + false_colour,
-            )
+            colour = [raster for raster in colour if raster not in false_colour]
+            infrared = infrared + false_colour
 
         # The commonest system, so that one foreign file does not set it.
         headers: Sequence[LidarTile | Raster] = tiles or colour or infrared

@@ -53,18 +53,17 @@ def _group_means(group: np.ndarray, groups: int, *values: np.ndarray) -> np.ndar
 
 
 def canopy_of(returns: PatchReturns) -> np.ndarray:
-    return (returns.height > LOWEST_CANOPY) & ~np.isin(
-        returns.points["classification"], NEVER_CANOPY
-    )
+    """Which returns (N,) are in the canopy."""
+    other_class = np.isin(returns.points["classification"], NEVER_CANOPY)
+    return (returns.height > LOWEST_CANOPY) & ~other_class
 
 
 def canopy_cover(returns: PatchReturns) -> float:
     """Share of the square metres with returns that have one in the canopy, leafless or not."""
     x, y = (np.maximum(returns.points[axis], 0).astype(int) for axis in "xy")
     cell = y * (x.max(initial=0) + 1) + x
-    covered, scanned = (
-        np.count_nonzero(np.bincount(cells)) for cells in (cell[canopy_of(returns)], cell)
-    )
+    covered = np.count_nonzero(np.bincount(cell[canopy_of(returns)]))
+    scanned = np.count_nonzero(np.bincount(cell))
     return int(covered) / max(int(scanned), 1)
 
 

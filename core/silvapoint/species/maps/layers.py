@@ -121,10 +121,8 @@ class SpeciesMap:
         if not (field or "species" in fields):
             raise SilvapointError(f"{polygons.path} has no field 'species'. Set 'map_field'.")
         species = polygons.text(field or fields["species"])
-        confidence, reason = (
-            np.full(len(species), np.nan),
-            np.full(len(species), "no species", object),
-        )
+        confidence = np.full(len(species), np.nan)
+        reason = np.full(len(species), "no species", object)
         if field in (None, fields.get("species")):
             if "confidence" in fields:
                 values = pd.to_numeric(polygons.table[fields["confidence"]], errors="coerce")

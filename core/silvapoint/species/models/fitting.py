@@ -33,7 +33,7 @@ from silvapoint.species.models.splits import stratified_group_split
 from silvapoint.species.options import FitOptions
 
 if TYPE_CHECKING:
-    from silvapoint.species.models.networks import NetworkScorer
+    from silvapoint.species.models.networks import Loader, NetworkScorer
 
 _INNER_FOLDS = 4  # for calibration, where there are no validation patches
 _VALIDATION_SPLIT = (0.85, 0.15)  # of a network's patches, in the same case
@@ -80,15 +80,9 @@ class SpeciesTrainer:
         return [self.observations[row] for row in rows]
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
-        return rows[
-            np.array(
-                [
-                    observation.status == PatchStatus.OK
-                    for observation in self.observations_at(rows)
-                ],
-                bool,
-            )
-        ]
+        """Those of ``rows`` whose patches have enough data and canopy."""
+        is_ok = [patch.status == PatchStatus.OK for patch in self.observations_at(rows)]
+        return rows[np.array(is_ok, bool)]
 
     def _density_range(self, rows: np.ndarray) -> np.ndarray:
         """The usual range of returns per square metre."""
@@ -111,13 +105,20 @@ class SpeciesTrainer:
     def _calibrate_by_folds(self, rows: np.ndarray, z: np.ndarray, blocks: np.ndarray) -> float:
         """The inverse temperature, from inner folds. For a large set, one of them is enough."""
         labels, fold = self.patches.labels[rows], self._inner_folds(rows, [1] * _INNER_FOLDS)
-        held = [fold == k for k in range(1 if len(rows) > MAX_LANDMARKS else fold.max() + 1)]
+        folds_used = 1 if len(rows) > MAX_LANDMARKS else fold.max() + 1
+        held_out = [fold == number for number in range(folds_used)]
         scores = [
-            self._fit_ensemble(z[~test], blocks, labels[~test]).scores(z[test]) for test in held
+            self._fit_ensemble(z[~test], blocks, labels[~test]).scores(z[test]) for test in held_out
         ]
         return fit_inverse_temperature(
-            np.vstack(scores), np.hstack([labels[test] for test in held])
+            np.vstack(scores), np.hstack([labels[test] for test in held_out])
         )
+
+    def _examples(self, rows: np.ndarray) -> tuple[list[Loader], np.ndarray]:
+        """The network inputs and the labels of ``rows``."""
+        patches = self.observations_at(rows)
+        loaders = [patch.network_input for patch in patches if patch.network_input]
+        return loaders, self.patches.labels[rows]
 
     def _fit_network(
         self, rows: np.ndarray, validation: np.ndarray, progress: Progress
@@ -126,26 +127,15 @@ class SpeciesTrainer:
 
         from silvapoint.species.models import networks
 
-        options, pixels = (
-            self.options,
-            typical_side(self.patches.patches) / self.read_settings.pixel_size,
-        )
+        options = self.options
+        pixels = typical_side(self.patches.patches) / self.read_settings.pixel_size
         side = int(np.clip(_RESNET_STRIDE * round(pixels / _RESNET_STRIDE), *_IMAGE_SIDES))
         torch.manual_seed(options.seed)
         network = networks.NetworkScorer.new(
             METHODS[options.method], len(self.patches.classes), side, options.device
         )
-        training, held_out = (
-            (
-                [
-                    observation.network_input
-                    for observation in self.observations_at(part)
-                    if observation.network_input
-                ],
-                self.patches.labels[part],
-            )
-            for part in (np.resize(rows, max(len(rows), 2)), validation)  # batch norm needs two
-        )
+        training = self._examples(np.resize(rows, max(len(rows), 2)))  # batch norm needs two
+        held_out = self._examples(validation)
         return network, networks.train_network(network, training, held_out, options, progress)
 
     def fit(
@@ -168,8 +158,8 @@ class SpeciesTrainer:
         scorer: KernelRidgeEnsemble | NetworkScorer
         if METHODS[self.options.method].network:
             if not len(validation):
-                held = self._inner_folds(rows, _VALIDATION_SPLIT) == 1
-                rows, validation = rows[~held], rows[held]
+                held_out = self._inner_folds(rows, _VALIDATION_SPLIT) == 1
+                rows, validation = rows[~held_out], rows[held_out]
             scorer, losses = self._fit_network(rows, validation, progress)
         else:
             progress(0, "Fitting")

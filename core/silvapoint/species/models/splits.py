@@ -23,10 +23,8 @@ def stratified_group_split(
     np.add.at(group_shares, (group_index, labels), 1)
     group_shares /= np.maximum(group_shares.sum(axis=0), 1)
     wanted = np.array(shares, float)[:, None] / sum(shares)
-    part_shares, part = (
-        np.zeros((len(shares), group_shares.shape[1])),
-        np.empty(len(group_shares), int),
-    )
+    part_shares = np.zeros((len(shares), group_shares.shape[1]))
+    part = np.empty(len(group_shares), int)
     rng = np.random.default_rng(seed)
     order = np.argsort(
         -group_shares.max(axis=1) * rng.uniform(1, _ORDER_JITTER, len(group_shares)), kind="stable"

@@ -11,7 +11,7 @@ from silvapoint.progress import Progress, silent
 from silvapoint.species.data.labelled import label_patches
 from silvapoint.species.data.survey import AirborneSurvey
 from silvapoint.species.models.splits import SPLITS
-from silvapoint.species.options import LabelOptions, SurveySources
+from silvapoint.species.options import SpeciesLabelOptions, SurveySources
 from silvapoint.species.pureforest.export import export_dataset
 from silvapoint.species.results import SpeciesDatasetResult
 
@@ -24,7 +24,7 @@ def _count_patches(table: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
 
 def build_dataset(
     sources: SurveySources,
-    labels: LabelOptions,
+    labels: SpeciesLabelOptions,
     output: PathLike,
     seed: int = 0,
     progress: Progress = silent,

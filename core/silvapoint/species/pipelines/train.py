@@ -12,14 +12,14 @@ from silvapoint.species.data.labelled import label_patches
 from silvapoint.species.data.survey import AirborneSurvey
 from silvapoint.species.models.fitting import SpeciesTrainer
 from silvapoint.species.models.methods import METHODS
-from silvapoint.species.options import DEFAULT_FOLDS, FitOptions, LabelOptions, SurveySources
+from silvapoint.species.options import DEFAULT_FOLDS, FitOptions, SpeciesLabelOptions, SurveySources
 from silvapoint.species.report import send_messages
 from silvapoint.species.results import SpeciesAccuracyResult
 
 
 def train(
     sources: SurveySources,
-    labels: LabelOptions,
+    labels: SpeciesLabelOptions,
     options: FitOptions,
     output: PathLike,
     report: PathLike | None = None,

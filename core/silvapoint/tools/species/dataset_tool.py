@@ -44,7 +44,7 @@ def species_dataset(
         full_scale=full_scale,
         crs=crs,
     )
-    label_options = species.LabelOptions(
+    label_options = species.SpeciesLabelOptions(
         polygons=labels, field=field, group_field=group_field, patch_size=patch_size, cap=cap
     )
     return species.build_dataset(sources, label_options, output, seed, progress)

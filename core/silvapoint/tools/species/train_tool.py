@@ -72,7 +72,7 @@ def species_train(
         full_scale=full_scale,
         crs=crs,
     )
-    label_options = species.LabelOptions(
+    label_options = species.SpeciesLabelOptions(
         polygons=labels,
         field=field,
         group_field=group_field,
