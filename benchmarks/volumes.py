@@ -42,11 +42,7 @@ def report_errors(pairs):
 
 
 def rows_of(result):
-    rows = (
-        dict(zip(result.trees, values, strict=True))
-        for values in zip(*result.trees.values(), strict=True)
-    )
-    return [row for row in rows if row["status"] == "ok"]
+    return result.trees[result.trees["status"] == "ok"].to_dict("records")
 
 
 def trees():

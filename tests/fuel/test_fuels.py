@@ -207,6 +207,7 @@ def test_a_table_of_scanners_as_people_save_it(even_foliage, tmp_path):
             silvapoint.fuels(bare, scanners=table)
 
 
+@pytest.mark.slow
 def test_a_simulated_plot_through_the_segmentation():
     cloud = silvapoint.simulate(seed=103, plot_size=14, slope=20, spacing=0.07).cloud
     labelled = cloud.with_fields({"fuel_class": silvapoint.fuels(cloud.xyz).fuel_class})

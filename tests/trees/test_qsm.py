@@ -59,7 +59,7 @@ def written(stand, tmp_path_factory):
 def test_clean_solids_are_within_three_percent(shape):
     xyz, volume = SHAPES[shape]()
     trees = silvapoint.qsm(xyz, all_wood=True).trees
-    assert trees["volume_m3"] == pytest.approx([volume], rel=0.03)
+    assert list(trees["volume_m3"]) == pytest.approx([volume], rel=0.03)
 
 
 @settings(max_examples=10)
@@ -70,8 +70,8 @@ def test_any_leaning_stem_gives_its_diameter_and_volume(radius, length, lean, be
     )
     xyz, volume = tube([0, 0, 0], top, radius, spacing=0.02)
     trees = silvapoint.qsm(xyz, all_wood=True).trees
-    assert trees["dbh_m"] == pytest.approx([2 * radius], rel=0.02)
-    assert trees["volume_m3"] == pytest.approx([volume], rel=0.03)
+    assert list(trees["dbh_m"]) == pytest.approx([2 * radius], rel=0.02)
+    assert list(trees["volume_m3"]) == pytest.approx([volume], rel=0.03)
 
 
 def test_the_kalman_smoother_solves_its_least_squares_problem():
@@ -85,13 +85,14 @@ def test_the_kalman_smoother_solves_its_least_squares_problem():
     assert np.allclose(smoothed, expected)
 
 
+@pytest.mark.slow
 def test_leafy_trees_through_the_segmentation():
     errors = []
     for seed, form in enumerate(("oak", "spruce", "beech", "pine"), 110):
         made = silvapoint.simulate(seed=seed, scene="tree", form=form, spacing=0.025)
         trees, [truth] = silvapoint.qsm(made.cloud.xyz).trees, made.trees
-        assert trees["dbh_m"] == pytest.approx([truth.dbh_m], abs=0.015)
-        assert trees["height_m"] == pytest.approx([truth.height_m], abs=1)
+        assert list(trees["dbh_m"]) == pytest.approx([truth.dbh_m], abs=0.015)
+        assert list(trees["height_m"]) == pytest.approx([truth.height_m], abs=1)
         errors.append(trees["volume_m3"][0] / truth.volume_m3 - 1)
     assert np.abs(errors).mean() < 0.15
 
@@ -108,7 +109,8 @@ def test_a_plot_has_its_trees_and_leaves_the_understorey(stand, written):
         stem = (truth["true_tree_id"] == tree.tree_id) & (truth["true_fuel_class"] == 2)
         assert np.mean(result.tree_id[stem] == result.trees["tree_id"][row]) > 0.9
     assert np.mean(result.tree_id[truth["true_tree_id"] == 0] == 0) > 0.97
-    assert result.trees["biomass_kg"] == pytest.approx(500 * result.trees["volume_m3"], nan_ok=True)
+    biomass = list(500 * result.trees["volume_m3"])
+    assert list(result.trees["biomass_kg"]) == pytest.approx(biomass, nan_ok=True)
     per_hectare = result.plot["volume_m3"] * 1e4 / result.plot["area_m2"]
     assert result.plot["volume_m3_per_ha"] == pytest.approx(per_hectare)
 
@@ -172,10 +174,11 @@ def test_reruns_are_identical_and_order_and_place_do_not_matter(tree, tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
     order = np.random.default_rng(0).permutation(len(tree))
     shuffled = silvapoint.qsm(tree.xyz[order])
-    assert shuffled.trees["volume_m3"] == pytest.approx(first.trees["volume_m3"], rel=1e-6)
+    volumes = list(first.trees["volume_m3"])
+    assert list(shuffled.trees["volume_m3"]) == pytest.approx(volumes, rel=1e-6)
     assert np.array_equal(shuffled.tree_id, first.tree_id[order])
     moved = silvapoint.qsm(tree.xyz + MAP_ORIGIN)
-    assert moved.trees["volume_m3"] == pytest.approx(first.trees["volume_m3"], rel=0.01)
+    assert list(moved.trees["volume_m3"]) == pytest.approx(volumes, rel=0.01)
 
 
 @pytest.mark.parametrize("tree_field", ["plant", None])
@@ -220,9 +223,9 @@ def test_breast_height_is_above_the_ground_on_a_slope_and_feet_are_converted():
     stem = tube([0, 0, -0.3], [0, 0, 9.7], 0.3, 0.1)[0]
     cloud = labelled([stem[stem[:, 2] > 0.9]], ground=[floor(slope=0.5)])  # shrubs hide the foot
     trees = silvapoint.qsm(Cloud(cloud.xyz / 0.3048 + 50, cloud.fields), units="ft").trees
-    assert trees["dbh_m"] == pytest.approx([2 * (0.3 - 0.02 * 1.6)], abs=0.006)
-    assert trees["height_m"] == pytest.approx([9.7], abs=0.1)
-    assert trees["x"] == pytest.approx([50], abs=0.05)
+    assert list(trees["dbh_m"]) == pytest.approx([2 * (0.3 - 0.02 * 1.6)], abs=0.006)
+    assert list(trees["height_m"]) == pytest.approx([9.7], abs=0.1)
+    assert list(trees["x"]) == pytest.approx([50], abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -277,10 +280,10 @@ def test_a_folder_gives_one_table_and_the_users_fields_and_unplaced_points_stay(
 def test_real_trees_agree_with_their_published_models(scans):
     for name, dbh in (("itsme_tree_1", 0.153), ("itsme_tree_2", 0.316)):
         trees = silvapoint.qsm(scans / f"trees-unlabelled/{name}.laz").trees
-        assert trees["dbh_m"] == pytest.approx([dbh], rel=0.05)
+        assert list(trees["dbh_m"]) == pytest.approx([dbh], rel=0.05)
     # Its stem forks into three leaders, and one circle must not go round them all.
     forked = silvapoint.qsm(scans / "wood-only-packages/archi_tree1.laz", all_wood=True).trees
-    assert forked["volume_m3"] == pytest.approx([3.9], rel=0.15)
+    assert list(forked["volume_m3"]) == pytest.approx([3.9], rel=0.15)
     # Dead branches hide this stem.
     assert len(silvapoint.qsm(scans / "trees-unlabelled/treels_spruce.laz").trees["dbh_m"]) == 1
 

@@ -21,7 +21,9 @@ MIN_BASES_FOR_SLOPE = 6  # with fewer, it is level
 BASES_PER_PLANE = 12
 PLANE_SPACING = 0.5  # metres
 
-_ROUNDING = 1e-6  # cells; an outline that starts on a grid line gets no empty row before it
+# Metres by which an outline may cross a grid line without adding a row, since thinning rounds
+# coordinates. No cell is so small that the centre of that row would be inside the plot.
+_EDGE_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,8 @@ def voxel_grid_of(scan: Thinned, cell_size: float, layer_height: float) -> Voxel
     kept = np.flatnonzero(without_strays(scan.xyz) & (scan.height < MAX_TREE_HEIGHT))
     outline = plot_outline(scan)
     south_west, north_east = np.reshape(outline.bounds, (2, 2)) + scan.origin[:2]
-    map_corner = np.floor(south_west / cell_size + _ROUNDING) * cell_size
-    counts = np.maximum(np.ceil((north_east - map_corner) / cell_size), 1)
+    map_corner = np.floor((south_west + _EDGE_TOLERANCE) / cell_size) * cell_size
+    counts = np.maximum(np.ceil((north_east - _EDGE_TOLERANCE - map_corner) / cell_size), 1)
     columns, rows = counts.astype(int).tolist()
     layers = int(max(scan.height[kept].max(), 0) / layer_height) + 2  # one is empty, on top
     if rows * columns * layers > MAX_VOXELS:
