@@ -33,7 +33,7 @@ def _row(parameter: Parameter) -> str:
 
 def reference() -> str:
     parts = [_INTRODUCTION]
-    for tool in TOOLS.values():
+    for _, tool in sorted(TOOLS.items()):
         table = ["| Option | Default | Meaning |", "|---|---|---|", *map(_row, tool.parameters)]
         parts.append(f"## {tool.command}\n\n{tool.help}\n\n" + "\n".join(table) + "\n")
     return "\n".join(parts)

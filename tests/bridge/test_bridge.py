@@ -50,6 +50,7 @@ def test_the_bridge_needs_only_the_standard_library_of_python_3_8():
                 assert node.level == 1 or node.module in sys.stdlib_module_names
 
 
+@pytest.mark.slow
 def test_the_real_engine_streams_progress_and_errors(home, tmp_path):
     engine, watcher = bridge.use_existing(Path(sys.prefix), QUIET), Watcher()
     assert bridge.find_engine(QUIET) == engine and engine.ready
@@ -213,6 +214,7 @@ def test_output_without_a_final_newline_is_read():
     assert processes.run(command, QUIET) == (0, ["é"])
 
 
+@pytest.mark.slow
 def test_the_packages_hold_what_users_need(built):
     wheel, archive, plugin_wheel = built[:3]
     with zipfile.ZipFile(wheel) as engine:

@@ -96,6 +96,7 @@ def test_clouds_in_one_batch_do_not_affect_each_other(tree, pyramid):
     assert np.allclose(logits_with_numpy(model, stack_pyramids([other, pyramid])), apart, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_training_learns_and_repeats_from_its_seed(tree):
     example = Example(tree.xyz.astype("f4"), tree.fields["true_component"])
     schedule = Schedule(TrainingConfig(batch_points=3000, rate=0.01), steps=60)
@@ -124,6 +125,7 @@ def test_simulated_examples_repeat_from_their_seed():
     assert (simulated_example(0, 2).xyz == simulated_example(0, 2).xyz).all()
 
 
+@pytest.mark.slow
 def test_the_recipe_writes_a_model_that_says_how_it_was_made(tmp_path, monkeypatch):
     from silvapoint.woodleaf.recipe import main
 

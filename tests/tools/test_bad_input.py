@@ -131,6 +131,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_the_names_of_files_and_fields_stay_text(tree, tmp_path):
     scan = tmp_path / "in" / f"{MARKUP}.laz"
     silvapoint.write_cloud(scan, Cloud(tree.xyz, {MARKUP: tree.fields["true_component"]}))

@@ -13,6 +13,7 @@ from silvapoint.tools import TOOLS
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_simulate_segment_and_evaluate_work_in_a_non_ascii_folder(tmp_path, command, monkeypatch):
     folder = tmp_path / "forêt 森林"
     folder.mkdir()
@@ -66,15 +67,23 @@ def test_python_is_held_to_the_same_bounds(tree):
         silvapoint.segment(tree.xyz.T)
 
 
+@pytest.mark.slow
 def test_doctor_finds_nothing_wrong(command):
     done = command("doctor", check=True)
     assert "torch" in done.stdout and "BAD" not in done.stdout
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_a_cloud_and_a_picture(tmp_path):
     subprocess.run([sys.executable, "-m", "silvapoint.tools.demo", tmp_path], check=True)
     assert set(read_cloud(tmp_path / "labelled.laz").fields["component"]) == {0, 1, 2}
     assert (tmp_path / "labelled.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_command_starts_without_the_heavy_libraries():
+    code = "import sys, silvapoint.tools.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"matplotlib", "numba", "pandas", "scipy", "torch"} & set(loaded)
 
 
 def test_imports_run_one_way():

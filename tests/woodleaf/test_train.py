@@ -45,6 +45,7 @@ def test_no_labelled_point_is_in_both_parts(tree):
     assert sorted(names) == ["a1a2", "b1b2"]
 
 
+@pytest.mark.slow
 def test_fine_tuning_learns_from_a_partly_labelled_cloud(tree, tree_labels, labelled, tmp_path):
     # This user counts only the stem and stout limbs as wood.
     wood = np.isin(tree.fields["true_fuel_class"], 2).astype(int)
@@ -69,7 +70,8 @@ def test_the_starting_model_is_kept_when_nothing_improves(labelled, tmp_path):
     assert result.history.loss.isna().tolist() == [True, False, False, False]
 
 
-def test_an_interrupted_run_goes_on(labelled, tmp_path):
+@pytest.mark.slow
+def test_an_interrupted_run_resumes(labelled, tmp_path):
     stages = []
 
     def interrupt(share, stage):
@@ -91,6 +93,7 @@ def test_an_interrupted_run_goes_on(labelled, tmp_path):
     assert [check.steps for check in result.checks] == list(range(0, 17, 2))
 
 
+@pytest.mark.slow
 def test_two_processes_end_with_identical_weights(labelled, tmp_path):
     (tmp_path / "job.py").write_text(
         "import os, silvapoint\n"
@@ -109,6 +112,7 @@ def test_two_processes_end_with_identical_weights(labelled, tmp_path):
 
 
 @pytest.mark.parametrize("architecture", ["default", "point-m2ae-small"])
+@pytest.mark.slow
 def test_pretraining_gives_an_encoder_to_train_from(architecture, labelled, tree, tmp_path):
     scan, encoder = labelled(), tmp_path / "encoder"
     options = {"architecture": architecture, "steps": 24, "batch_points": 3000}
@@ -161,6 +165,7 @@ def test_unusable_labels_and_models_are_named(change, options, cause, tree, labe
     assert list(tmp_path.iterdir()) == [scan]
 
 
+@pytest.mark.slow
 def test_the_command_trains_for_a_time_and_writes_its_report(command, labelled, tmp_path):
     options = "--truth-field", "wood", "--from", "default", "--minutes", 0.02, "--simulated", 1
     done = command("train", labelled(), *options, "-o", tmp_path / "m.safetensors", check=True)

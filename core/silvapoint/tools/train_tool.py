@@ -93,7 +93,7 @@ def train(
         Parameter(
             "number",
             "Learning rate",
-            "By default the network's own.",
+            "By default it depends on the network.",
             bounds=(1e-6, 1),
             advanced=True,
         ),
@@ -108,7 +108,7 @@ def train(
     progress: Progress = silent,
 ) -> TrainingResult:
     """Fine-tune the default wood-leaf model on your own labels, or train another network. Part of
-    the labels is held out to choose the model. An interrupted run goes on from its checkpoint."""
+    the labels is held out to choose the model. An interrupted run resumes from its checkpoint."""
     from silvapoint.woodleaf.training.supervised import TrainOptions, train_model
 
     options = TrainOptions(

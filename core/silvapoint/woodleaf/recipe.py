@@ -114,7 +114,7 @@ def _finished(
 def _trained(
     pools: list[ExamplePool], steps: int, seed: int, checkpoint: Path, notes: dict[str, object]
 ) -> WoodLeafModel:
-    """An interrupted run goes on from its ``checkpoint``."""
+    """An interrupted run resumes from its ``checkpoint``."""
     model = new_model(VOXEL_UNET, seed)
     schedule = _schedule(model, 0.003, steps, seed)
     recipe = asdict(schedule.config) | {"steps": steps, "seed": seed, "silvapoint": VERSION} | notes
@@ -173,7 +173,7 @@ def train_default(
 @click.option("--clouds", default=480, show_default=True, help="Simulated trees and plots.")
 @click.option("--steps", default=12_000, show_default=True)
 def main(output: Path, data: Path | None, work: Path, seed: int, clouds: int, steps: int) -> None:
-    """Train the default wood-leaf model. An interrupted run goes on from its checkpoint."""
+    """Train the default wood-leaf model. An interrupted run resumes from its checkpoint."""
     torch.set_num_threads(core_count())
     save_model(output, train_default(work, data, seed, clouds, steps))
 

@@ -92,7 +92,7 @@ def training_steps(
 ) -> Iterator[TrainingStep]:
     """Improve a copy of ``model``, and yield after every step.
 
-    A step's crops follow from the seed and the step's number, so a run can go on from saved
+    A step's crops follow from the seed and the step's number, so a run can resume from saved
     weights at ``start``; only the optimisers' momentum then begins afresh. Several processes draw
     different crops, and share their gradients, statistics and clock.
     """

@@ -65,7 +65,7 @@ def write_outputs(
         f"Trained {model.architecture} for {last.steps:,} steps in {last.seconds / 60:.1f} minutes."
     )
     if run.resumed:
-        messages.note("It went on from a checkpoint.")
+        messages.note("It resumed from a checkpoint.")
     if distributed.is_main_process():
         figures = {
             "checks": [asdict(check) for check in run.checks],
