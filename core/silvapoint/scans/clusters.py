@@ -7,10 +7,11 @@ from scipy.sparse.csgraph import connected_components
 
 def occupied_cells(xyz: np.ndarray, size: float | np.ndarray) -> np.ndarray:
     """The cell (N,) of each of ``xyz`` (N, D), where only occupied cells are numbered."""
-    index = np.floor(xyz / size).astype(np.int64)
     key = np.zeros(len(xyz), np.int64)
-    for column in index.T:
-        key = key * (np.ptp(column) + 1) + column
+    for column, width in zip(xyz.T, np.broadcast_to(size, xyz.shape[1]), strict=True):
+        index = np.floor(column / width).astype(np.int64)
+        key *= np.ptp(index) + 1
+        key += index
     # Voxels in Morton order come in runs of one cell, which need to be sorted only once.
     starts_run = np.r_[True, key[1:] != key[:-1]]
     return np.unique(key[starts_run], return_inverse=True)[1][np.cumsum(starts_run) - 1]

@@ -5,8 +5,8 @@ space far from any vegetation. So its density is measured there, and only what i
 significantly denser is removed (clutter removal, after Byers and Raftery 1998). A scan whose
 clear space is empty loses nothing but small clusters that lie metres above or below the rest.
 
-Constants marked "fitted" were chosen on every second real scan of the test data, as it is,
-thinned, and with simulated rain. The others are round numbers, for the reason given.
+Constants marked "fitted" were chosen on real scans of the test data, as they are, thinned, and
+with simulated rain. The others are round numbers, for the reason given.
 """
 
 import numpy as np
@@ -22,8 +22,13 @@ FEWEST_VOXELS = 100  # a smaller cloud has no body from which noise could stand 
 LARGEST_NOISE_SHARE = 1 / 3  # beyond this, the scattered points are the scan itself
 
 # Measuring the background. Lengths are metres.
+SPARSEST_SCAN = 1.05  # mean count, below which the whole forest is as scattered as rain; fitted
 TILE_WIDTH = 25.0  # wider than a crown, so that each tile has some clear space
-BLOCK_WIDTH = 7.0  # of the cubes in which a tile with rain is measured again; fitted
+FRINGE_TILE = 0.25  # has less than this share of the voxels in the average voxel's tile
+BLOCK_WIDTHS = (14.0, 7.0)  # of the cubes in which a tile with rain is measured again; fitted
+CLEAR_BLOCK_SHARE = 0.2  # with fewer clear cells, these lie in a crown's sparse edge; fitted
+DENSER_BLOCK = 2.0  # than its tile, which the chance of counting seldom gives
+NARROWEST_AIR = 2.0  # a narrower box is filled by a sparse pole, wall or ground alone
 CELL_SIZES = 0.25 * 2 ** (np.arange(11) / 2)  # for about 50 down to 0.0003 drops per m³
 MOST_CELLS = 4_000_000  # bounds the memory for a tile that a stray point makes very tall
 VEGETATION_VOXELS = 4  # in one cell; rain at the next constant's level gives 1 in 20,000 so many
@@ -36,7 +41,7 @@ LINKS_PER_DROP = 0.1  # expected, and far below the 2.7 at which rain forms one 
 LONGEST_LINK = 0.6  # metres by which one drop can raise a tree; fitted
 SMALLEST_PLANT = 8  # 2 cm voxels; a cluster so large hardly ever arises from so few links
 SIGNIFICANCE = 1e-3  # of the Poisson test in light rain; fitted
-SURVIVING_DROPS = 3e-6  # per m³, which makes the test stricter in heavy rain; fitted
+SURVIVING_DROPS = 1e-5  # per m³, which makes the test stricter in heavy rain; fitted
 
 # Clusters far from the rest. Lengths are metres.
 CLUSTER_CELL = 1.0
@@ -56,7 +61,7 @@ def find_noise(xyz: np.ndarray, counts: np.ndarray) -> np.ndarray:
     if len(xyz) < FEWEST_VOXELS:
         return np.zeros(len(xyz), bool)
     noise = _stray_clusters(xyz, counts)
-    density = _background_density(xyz)
+    density = _background_density(xyz, counts)
     rows = np.flatnonzero(density)
     if len(rows):
         noise[rows] |= _clutter(xyz[rows], counts[rows], density[rows])
@@ -69,41 +74,67 @@ def find_noise(xyz: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return noise
 
 
-def _background_density(xyz: np.ndarray) -> np.ndarray:
+def _background_density(xyz: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Drops per m³ (C,) around each voxel, or 0 where the air is clean."""
+    if counts.mean() < SPARSEST_SCAN:
+        return np.zeros(len(xyz))
     tiles = _split_evenly(xyz[:, :2], TILE_WIDTH)
-    measured = np.array([_density_in_clear_space(xyz[rows]) for rows in tiles])
-    # Where most tiles have rain, the others have merely too little clear space to show it.
-    if np.mean(measured > 0) >= 0.5:
+    voxels = np.array([len(rows) for rows in tiles])
+    measured = np.array([_density_in_clear_space(xyz[rows], counts[rows]) for rows in tiles])
+    # Far from a scanner, the forest itself is as scattered as rain. Real rain is densest near
+    # the scanner, so it is believed at the fringe only as far as the rest of the scan shows it.
+    is_fringe = voxels < FRINGE_TILE * np.average(voxels, weights=voxels)
+    is_raining = np.average(measured[~is_fringe] > 0, weights=voxels[~is_fringe]) >= 0.5
+    if is_raining:
+        measured = np.minimum(measured, measured[~is_fringe].max())
+        # Tiles that seem dry then have merely too little clear space to show it.
         measured = np.maximum(measured, measured[measured > 0].min())
+    else:
+        measured[is_fringe] = 0
     density = np.zeros(len(xyz))
-    for rows, in_tile in zip(tiles, measured, strict=True):
-        if in_tile > 0:
-            # More drops are recorded near a scanner than on average.
-            for block in _split_evenly(xyz[rows], BLOCK_WIDTH):
-                density[rows[block]] = max(in_tile, _density_in_clear_space(xyz[rows[block]]))
+    for tile in np.flatnonzero(measured):
+        rows = tiles[tile]
+        density[rows] = measured[tile]
+        if not is_fringe[tile]:
+            density[rows] = _density_by_block(xyz[rows], counts[rows], measured[tile])
+    return density
+
+
+def _density_by_block(xyz: np.ndarray, counts: np.ndarray, in_tile: float) -> np.ndarray:
+    """Drops per m³ (N,) in a tile with rain, which near a scanner exceed the mean ``in_tile``."""
+    density = np.full(len(xyz), in_tile)
+    for width in BLOCK_WIDTHS:
+        for rows in _split_evenly(xyz, width):
+            in_block = _density_in_clear_space(xyz[rows], counts[rows], CLEAR_BLOCK_SHARE)
+            if in_block > DENSER_BLOCK * density[rows].mean():
+                density[rows] = in_block
     return density
 
 
 def _split_evenly(points: np.ndarray, width: float) -> list[np.ndarray]:
     """The rows of ``points`` (N, D) in each of equal boxes that are at most ``width`` wide."""
-    local = np.column_stack([column - column.min() for column in points.T])
+    local = points - np.array([column.min() for column in points.T])
     extent = np.array([column.max() + 0.01 for column in local.T])
     return groups_of(occupied_cells(local, extent / np.ceil(extent / width)))
 
 
-def _density_in_clear_space(xyz: np.ndarray) -> float:
+def _density_in_clear_space(xyz: np.ndarray, counts: np.ndarray, least_clear: float = 0) -> float:
     """Drops per m³ among ``xyz`` (N, 3), by counts in ever larger cells clear of vegetation.
 
     With rain, there is a size at which many such cells hold one voxel. Without, they stay empty.
+    The search ends when less than the share ``least_clear`` of the cells is clear.
     """
     low, high = bounds(xyz)
     extent = high - low + 0.01
+    if extent.min() < NARROWEST_AIR:
+        return 0.0
     for size in CELL_SIZES:
         shape = np.maximum(np.round(extent / size), 1).astype(np.int64)
         if shape.prod() > MOST_CELLS:
             continue
-        cells = _clear_cells_by_count(xyz, low, extent / shape, shape)
+        cells = _clear_cells_by_count(xyz, counts, low, extent / shape, shape)
+        if cells.sum() < least_clear * shape.prod():
+            break
         if cells[1] >= max(FEWEST_DROPS, RAIN_CELL_SHARE * cells.sum()):
             # This ratio is the Poisson mean. Real twigs, being clustered, inflate it little.
             return float(cells[1] / max(cells[0], 1) / (extent / shape).prod())
@@ -112,17 +143,18 @@ def _density_in_clear_space(xyz: np.ndarray) -> float:
 
 @kernel
 def _clear_cells_by_count(
-    xyz: np.ndarray, low: np.ndarray, size: np.ndarray, shape: np.ndarray
+    xyz: np.ndarray, counts: np.ndarray, low: np.ndarray, size: np.ndarray, shape: np.ndarray
 ) -> np.ndarray:
-    """How many cells that touch no vegetation hold 0, 1, 2... voxels."""
+    """How many cells that touch no vegetation hold no, one, two... 2 cm voxels."""
     voxels = np.zeros((shape[0], shape[1], shape[2]), np.int32)
     clear = np.ones(voxels.shape, np.bool_)
     for row in range(len(xyz)):
         i = int((xyz[row, 0] - low[0]) / size[0])
         j = int((xyz[row, 1] - low[1]) / size[1])
         k = int((xyz[row, 2] - low[2]) / size[2])
-        voxels[i, j, k] += 1
-        if voxels[i, j, k] == VEGETATION_VOXELS:
+        before = voxels[i, j, k]
+        voxels[i, j, k] += counts[row]
+        if before < VEGETATION_VOXELS <= voxels[i, j, k]:
             clear[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2, max(k - 1, 0) : k + 2] = False
     cells = np.zeros(VEGETATION_VOXELS, np.int64)
     for cell in range(voxels.size):

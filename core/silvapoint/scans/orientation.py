@@ -37,7 +37,8 @@ STAND_STEM_LENGTH = 30.0  # ...if together they are this long
 # A single tree. Shares are of its height.
 FOOT_ZONE = 0.15  # in which the stem begins; fitted
 SHALLOWEST_CROWN = 0.15  # above the bare stem
-EVEN_STEM_LENGTH = 1.4  # fitted
+NARROWEST_CROWN = 4.0  # stem diameters; a narrow crown can itself look like a stem
+EVEN_STEM_LENGTH = 1.4  # metres; fitted
 STOUT_STEM = 1 / 130  # diameter, which a dead leader or a limb does not reach; fitted
 
 
@@ -94,25 +95,34 @@ def check_orientation(xyz: np.ndarray, counts: np.ndarray) -> None:
         return
     rows = central_part(xyz)
     xyz, counts = UPRIGHT.applied_to(xyz[rows]), counts[rows]
-    if xyz.max() < SHORTEST_TREE or _has_ground(xyz, counts):
+    if xyz.max() < SHORTEST_TREE:
         return
     upright, inverted = _along_axis(xyz, counts, UPRIGHT, UPSIDE_DOWN)
-    rivals = [inverted]
+    has_ground = upright.support is Support.GROUND or _has_ground(xyz, counts)
+    rivals = [inverted] if inverted.support > upright.support and not has_ground else []
     if upright.stem_share < CLEAR_STEM_SHARE:
-        for sideways in (
-            *_along_axis(xyz, counts, Y_UP, Y_DOWN),
-            *_along_axis(xyz, counts, X_UP, X_DOWN),
-        ):
-            dominance = 1 if sideways.support is Support.GROUND else STEM_DOMINANCE
-            if sideways.stem_length >= dominance * upright.stem_length:
-                rivals.append(sideways)
-    best = max(rivals, key=lambda rival: (rival.support, rival.stem_length))
-    if best.support <= upright.support:
+        sideways = _along_axis(xyz, counts, Y_UP, Y_DOWN) + _along_axis(xyz, counts, X_UP, X_DOWN)
+        rivals += [rival for rival in sideways if _outweighs(rival, upright, has_ground)]
+    if not rivals:
         return
+    best = max(rivals, key=lambda rival: (rival.support, rival.stem_length))
     if best.support is Support.WEAK:
         messages.warn(_message("may be", best))
     else:
         raise SilvapointError(_message("is", best))
+
+
+def _outweighs(sideways: Evidence, upright: Evidence, has_ground: bool) -> bool:
+    """Whether more speaks for another axis than for z, along which there may be ground."""
+    dominates = sideways.stem_length >= STEM_DOMINANCE * upright.stem_length
+    if has_ground:
+        # A slope is ground along two axes, so only a whole stand can tell them apart.
+        is_stand = sideways.stem_length >= STAND_STEM_LENGTH
+        is_stand &= sideways.stem_share >= CLEAR_STEM_SHARE
+        return sideways.support is Support.GROUND and dominates and is_stand
+    if sideways.support is Support.GROUND:
+        return sideways.stem_length >= upright.stem_length
+    return dominates and sideways.support > upright.support
 
 
 def _along_axis(
@@ -171,6 +181,7 @@ def _support_of_tree(stems: Stems, xyz: np.ndarray) -> Support:
         (foot <= FOOT_ZONE * height)
         & (foot + stems.length <= (1 - SHALLOWEST_CROWN) * height)
         & (stems.even_length >= EVEN_STEM_LENGTH)
+        & (stems.diameter * NARROWEST_CROWN <= max(widths))
     )
     if not is_trunk.any():
         return Support.NONE

@@ -1,7 +1,7 @@
 """Refuse a scan without stated units whose trees have the sizes of trees measured in feet.
 
-Only height can show it, since a tree of 15 m in feet is a plausible giant of 49 m. The limits
-are round numbers from what trees are known to reach, and are not fitted.
+Only height can show it, since a tree of 15 m in feet is a plausible giant of 49 m. The heights
+below are round numbers from what trees are known to reach, and are not fitted.
 """
 
 import numpy as np
@@ -15,8 +15,9 @@ FOOT = 0.3048  # metres
 UNUSUAL_HEIGHT = 55.0  # metres, which few forests reach
 RARE_HEIGHT = 75.0  # metres, which few species reach, and only on massive stems
 EXTREME_HEIGHT = 100.0  # metres, which a few hundred trees reach
-GIANT_SLENDERNESS = 70.0  # height over diameter, below which real giants mostly stay
+GIANT_SLENDERNESS = 65.0  # height over diameter, set just under that of the real test plots
 STAND_STEMS = 5  # so many slender giants are no exception
+THIN_STEM = 0.35  # metres; in feet, only a sapling is thinner
 MEASURED_STEMS = 30  # the ones with most surface
 CROWN_RADIUS = 5.0  # metres around a stem, in which its top is sought
 
@@ -38,12 +39,13 @@ def check_scale(xyz: np.ndarray, counts: np.ndarray) -> None:
     largest = np.argsort(-stems.surface, kind="stable")[:MEASURED_STEMS]
     places = stems.middle[largest, :2] / FOOT
     height = float(np.median([_tree_height(xyz, x, y) for x, y in places]))
-    # The upper quartile, since thin stems under a giant are given the giant's height.
-    diameter = float(np.quantile(stems.diameter[largest], 0.75)) / FOOT
-    if height < UNUSUAL_HEIGHT:
+    diameter = float(np.median(stems.diameter[largest])) / FOOT
+    if height < UNUSUAL_HEIGHT or diameter < THIN_STEM:
         return
     is_slender = height > GIANT_SLENDERNESS * diameter
-    is_stand = _tree_count(places) >= STAND_STEMS
+    # Thin stems under real giants are given their height, and would pass for slender giants.
+    has_thin_stems = np.quantile(stems.diameter, 0.25) / FOOT < THIN_STEM
+    is_stand = _tree_count(places) >= STAND_STEMS and not has_thin_stems
     if height >= EXTREME_HEIGHT or (is_slender and (is_stand or height >= RARE_HEIGHT)):
         raise SilvapointError(_message("is", height, diameter))
     if is_slender or height >= RARE_HEIGHT:

@@ -59,11 +59,14 @@ def find_stems(xyz: np.ndarray, counts: np.ndarray) -> Stems:
     below, above = _stacked_pairs(centre, radius)
     stack = linked_clusters(len(centre), below, above)
     slices = np.bincount(stack)
-    diameter = 2 * np.bincount(stack, radius) / slices
+    mean_diameter = 2 * np.bincount(stack, radius) / slices
+    # Branch stubs only ever widen a piece, so the lower quartile is nearer to the bark.
+    lower_quartile = np.cumsum(slices) - slices + slices // 4
+    diameter = 2 * radius[np.lexsort((radius, stack))[lower_quartile]]
     surface = np.bincount(piece, counts)[compact]
     length = slices * SLICE
     even = abs(radius[above] - radius[below]) <= EVEN_RADIUS
-    stem = (slices >= FEWEST_SLICES) & (length >= SLENDERNESS * diameter)
+    stem = (slices >= FEWEST_SLICES) & (length >= SLENDERNESS * mean_diameter)
     return Stems(
         middle=centroids(centre, stack)[stem],
         length=length[stem],
@@ -103,7 +106,8 @@ def _stacked_pairs(centre: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, 
     """Lower and upper (L,) of like pieces that stand on each other, of P with ``centre`` (P, 3)."""
     # With slices a unit apart, the search below can only reach into the next one.
     place = np.column_stack([centre[:, :2], np.floor(centre[:, 2] / SLICE)])
-    shift, above = KDTree(place).query(place + [0, 0, 1], distance_upper_bound=LARGEST_SHIFT)
+    one_up = place + np.array([0, 0, 1])
+    shift, above = KDTree(place).query(one_up, distance_upper_bound=LARGEST_SHIFT)
     below = np.flatnonzero(np.isfinite(shift))
     above = above[below]
     thinner, thicker = np.sort([radius[below], radius[above]], axis=0)
