@@ -27,17 +27,21 @@ def rain(xyz, share, near_scanner=False):
     return rng.choice(drops, count, replace=False, p=weight / weight.sum())
 
 
-def heights_by_quadrat(xyz, width=4):
-    heights = np.zeros((3, 3))
-    quadrat = np.clip(xyz[:, :2] // width, 0, 2).astype(int)
-    np.maximum.at(heights, tuple(quadrat.T), xyz[:, 2])
-    return heights
+def change_in_tree_heights(clean, kept):
+    """Within 1.5 m of the highest point in each of nine 4 m quadrats."""
+
+    def height_near(xyz, top):
+        return xyz[np.hypot(*(xyz[:, :2] - top[:2]).T) < 1.5, 2].max()
+
+    quadrat = np.clip(clean[:, :2] // 4, 0, 2) @ [3, 1]
+    tops = [clean[np.where(quadrat == n, clean[:, 2], -np.inf).argmax()] for n in range(9)]
+    return np.array([height_near(kept, top) - height_near(clean, top) for top in tops])
 
 
 def assert_rain_leaves_heights(clean, drops):
     xyz = np.vstack([clean, drops])
     noise = noise_among(xyz)
-    error = abs(heights_by_quadrat(xyz[~noise]) - heights_by_quadrat(clean))
+    error = abs(change_in_tree_heights(clean, xyz[~noise]))
     assert np.median(error) < 0.3
     assert error.max() < 1
     assert noise[: len(clean)].mean() < 0.005
@@ -62,7 +66,7 @@ def test_rain_does_not_raise_sparse_real_treetops(scans, share):
     # These tops are single points up to 1.8 m from the next. In rain, they may go with it.
     clean = real_scan(scans, "plots/treels_pine_plot")
     xyz = np.vstack([clean, rain(clean, share)])
-    assert (heights_by_quadrat(xyz[~noise_among(xyz)]) < heights_by_quadrat(clean) + 1).all()
+    assert change_in_tree_heights(clean, xyz[~noise_among(xyz)]).max() < 1
 
 
 @pytest.mark.parametrize(

@@ -25,10 +25,10 @@ LARGEST_NOISE_SHARE = 1 / 3  # beyond this, the scattered points are the scan it
 SPARSEST_SCAN = 1.05  # mean count, below which the whole forest is as scattered as rain; fitted
 TILE_WIDTH = 25.0  # wider than a crown, so that each tile has some clear space
 FRINGE_TILE = 0.25  # has less than this share of the voxels in the average voxel's tile
-BLOCK_WIDTHS = (14.0, 7.0)  # of the cubes in which a tile with rain is measured again; fitted
+BLOCK_WIDTH = 7.0  # of the cubes in which a tile with rain is measured again; fitted
 CLEAR_BLOCK_SHARE = 0.2  # with fewer clear cells, these lie in a crown's sparse edge; fitted
 DENSER_BLOCK = 2.0  # than its tile, which the chance of counting seldom gives
-NARROWEST_AIR = 2.0  # a narrower box is filled by a sparse pole, wall or ground alone
+NARROWEST_AIR = 1.0  # a narrower box is filled by a sparse pole, wall or ground alone
 CELL_SIZES = 0.25 * 2 ** (np.arange(11) / 2)  # for about 50 down to 0.0003 drops per m³
 MOST_CELLS = 4_000_000  # bounds the memory for a tile that a stray point makes very tall
 VEGETATION_VOXELS = 4  # in one cell; rain at the next constant's level gives 1 in 20,000 so many
@@ -103,11 +103,10 @@ def _background_density(xyz: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def _density_by_block(xyz: np.ndarray, counts: np.ndarray, in_tile: float) -> np.ndarray:
     """Drops per m³ (N,) in a tile with rain, which near a scanner exceed the mean ``in_tile``."""
     density = np.full(len(xyz), in_tile)
-    for width in BLOCK_WIDTHS:
-        for rows in _split_evenly(xyz, width):
-            in_block = _density_in_clear_space(xyz[rows], counts[rows], CLEAR_BLOCK_SHARE)
-            if in_block > DENSER_BLOCK * density[rows].mean():
-                density[rows] = in_block
+    for rows in _split_evenly(xyz, BLOCK_WIDTH):
+        in_block = _density_in_clear_space(xyz[rows], counts[rows], CLEAR_BLOCK_SHARE)
+        if in_block > DENSER_BLOCK * in_tile:
+            density[rows] = in_block
     return density
 
 

@@ -13,7 +13,13 @@ import numpy as np
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.scans.stem_search import Stems, central_part, find_stems
+from silvapoint.scans.stem_search import (
+    LARGEST_STEM_SHARE,
+    NARROWEST_CROWN,
+    Stems,
+    central_part,
+    find_stems,
+)
 from silvapoint_models.geometry.voxels import bounds
 
 SHORTEST_TREE = 6.0  # anything shorter may be a branch or a shrub, which can point anywhere
@@ -27,7 +33,6 @@ FEWEST_GROUND_CELLS = 25  # about 10 m²
 
 STEM_DOMINANCE = 3.0  # of the length of stems along another axis over that along z; fitted
 CLEAR_STEM_SHARE = 0.05  # of the surface; upright stems with so much settle the axis; fitted
-LARGEST_STEM_SHARE = 0.7  # of the surface; with more there are no crowns, as among logs
 CLEAR_TAPER = 0.3  # mean correlation; fitted
 CROWN_OFFSET = 0.1  # from the stems' middle up to the median voxel, as a share of height; fitted
 TOP_ZONE = 0.03  # share of the height in which ground, but no crown, has twice the mean of voxels
@@ -37,7 +42,6 @@ STAND_STEM_LENGTH = 30.0  # ...if together they are this long
 # A single tree. Shares are of its height.
 FOOT_ZONE = 0.15  # in which the stem begins; fitted
 SHALLOWEST_CROWN = 0.15  # above the bare stem
-NARROWEST_CROWN = 4.0  # stem diameters; a narrow crown can itself look like a stem
 EVEN_STEM_LENGTH = 1.4  # metres; fitted
 STOUT_STEM = 1 / 130  # diameter, which a dead leader or a limb does not reach; fitted
 
@@ -70,7 +74,7 @@ class Support(IntEnum):
     """How much speaks for a direction being up."""
 
     NONE = 0
-    WEAK = 1  # stems under what may be crowns
+    WEAK = 1  # stems that seem to stand
     CROWNS = 2  # stems that clearly carry crowns
     GROUND = 3  # stems that rise from the ground
 
@@ -145,10 +149,10 @@ def _evidence(turn: Turn, xyz: np.ndarray, counts: np.ndarray, stems: Stems) -> 
         support = Support.NONE
     elif _has_ground(xyz, counts):
         support = Support.GROUND
-    elif share > LARGEST_STEM_SHARE or not _crowns_are_above(stems, xyz[:, 2]):
+    elif share > LARGEST_STEM_SHARE:
         support = Support.NONE
     elif len(stems) >= STAND_STEMS and length >= STAND_STEM_LENGTH:
-        support = _support_of_stand(stems, turn)
+        support = _support_of_stand(stems, xyz, turn)
     else:
         support = _support_of_tree(stems, xyz)
     return Evidence(turn, support, length, share)
@@ -162,28 +166,31 @@ def _crowns_are_above(stems: Stems, z: np.ndarray) -> bool:
     return bool(height >= SHORTEST_TREE and offset >= CROWN_OFFSET * height and thins_out)
 
 
-def _support_of_stand(stems: Stems, turn: Turn) -> Support:
-    """For many stems with no ground, which have a mass of voxels above them."""
-    if turn is not UPSIDE_DOWN:
-        return Support.CROWNS
-    # Upright stems that were cropped above a rough understorey differ only in their taper.
+def _support_of_stand(stems: Stems, xyz: np.ndarray, turn: Turn) -> Support:
+    """For many stems with no ground, among the voxels ``xyz`` (C, 3)."""
+    under_crowns = _crowns_are_above(stems, xyz[:, 2])
     taper = np.average(stems.taper, weights=stems.surface)
-    if taper > CLEAR_TAPER:
-        return Support.CROWNS
-    return Support.WEAK if taper > -CLEAR_TAPER else Support.NONE
+    if turn is not UPSIDE_DOWN:
+        if under_crowns:
+            return Support.CROWNS
+        return Support.WEAK if taper > 0 else Support.NONE
+    # Upright stems that were cropped above a rough understorey differ only in their taper.
+    if not under_crowns or taper < -CLEAR_TAPER:
+        return Support.NONE
+    return Support.CROWNS if taper > CLEAR_TAPER else Support.WEAK
 
 
 def _support_of_tree(stems: Stems, xyz: np.ndarray) -> Support:
-    """For a few stems with no ground, which have a mass of the voxels ``xyz`` (C, 3) above them."""
+    """For a few stems with no ground, among the voxels ``xyz`` (C, 3)."""
     *widths, height = bounds(xyz)[1]
     foot = stems.middle[:, 2] - stems.length / 2
     is_trunk = (
         (foot <= FOOT_ZONE * height)
         & (foot + stems.length <= (1 - SHALLOWEST_CROWN) * height)
         & (stems.even_length >= EVEN_STEM_LENGTH)
-        & (stems.diameter * NARROWEST_CROWN <= max(widths))
+        & (stems.diameter * NARROWEST_CROWN < max(widths))
     )
-    if not is_trunk.any():
+    if not is_trunk.any() or not _crowns_are_above(stems, xyz[:, 2]):
         return Support.NONE
     is_stout = (stems.diameter >= STOUT_STEM * height) | (stems.taper > CLEAR_TAPER)
     if (is_trunk & is_stout).any() and height >= max(widths):
@@ -215,7 +222,7 @@ def _has_ground(xyz: np.ndarray, counts: np.ndarray) -> bool:
 
 def _message(verb: str, evidence: Evidence) -> str:
     turn = evidence.turn
-    where = "on the ground" if evidence.support is Support.GROUND else "under the crowns"
+    where = "on the ground" if evidence.support is Support.GROUND else "upright"
     rows = " / ".join(" ".join(map(str, (*row, 0))) for row in turn.matrix)
     return (
         f"The scan {verb} {turn.state}: seen that way, {evidence.stem_length:.0f} m of stem "

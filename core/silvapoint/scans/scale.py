@@ -9,7 +9,12 @@ from scipy.spatial import KDTree
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.scans.stem_search import central_part, find_stems
+from silvapoint.scans.stem_search import (
+    LARGEST_STEM_SHARE,
+    NARROWEST_CROWN,
+    central_part,
+    find_stems,
+)
 
 FOOT = 0.3048  # metres
 UNUSUAL_HEIGHT = 55.0  # metres, which few forests reach
@@ -18,6 +23,7 @@ EXTREME_HEIGHT = 100.0  # metres, which a few hundred trees reach
 GIANT_SLENDERNESS = 65.0  # height over diameter, set just under that of the real test plots
 STAND_STEMS = 5  # so many slender giants are no exception
 THIN_STEM = 0.35  # metres; in feet, only a sapling is thinner
+LEAST_STEM_SURFACE = 200  # 2 cm voxels; fewer may line up by chance
 MEASURED_STEMS = 30  # the ones with most surface
 CROWN_RADIUS = 5.0  # metres around a stem, in which its top is sought
 
@@ -34,13 +40,16 @@ def check_scale(xyz: np.ndarray, counts: np.ndarray) -> None:
     xyz, counts = xyz[rows], counts[rows]
     # Shrunk, because the points of a scan in feet lie too far apart to form stems.
     stems = find_stems(xyz * np.float32(FOOT), counts)
-    if len(stems) == 0:
+    has_crowns = stems.surface.sum() <= LARGEST_STEM_SHARE * counts.sum()
+    if stems.surface.sum() < LEAST_STEM_SURFACE or not has_crowns:
         return
     largest = np.argsort(-stems.surface, kind="stable")[:MEASURED_STEMS]
     places = stems.middle[largest, :2] / FOOT
     height = float(np.median([_tree_height(xyz, x, y) for x, y in places]))
     diameter = float(np.median(stems.diameter[largest])) / FOOT
-    if height < UNUSUAL_HEIGHT or diameter < THIN_STEM:
+    width = min(np.ptp(xyz[:, 0]), np.ptp(xyz[:, 1]))
+    is_tree = THIN_STEM <= diameter <= width / NARROWEST_CROWN
+    if height < UNUSUAL_HEIGHT or not is_tree:
         return
     is_slender = height > GIANT_SLENDERNESS * diameter
     # Thin stems under real giants are given their height, and would pass for slender giants.

@@ -24,6 +24,9 @@ EVEN_RADIUS = 0.025  # change between slices that bark seldom exceeds; fitted
 FEWEST_SLICES = 5  # fitted
 SLENDERNESS = 4.0  # least length over diameter, which rules out strips of ground; fitted
 
+LARGEST_STEM_SHARE = 0.7  # of the surface; with more there are no crowns, as among logs
+NARROWEST_CROWN = 4.0  # stem diameters; a narrow crown can itself look like a stem
+
 MOST_VOXELS = 2_000_000  # that are searched: some 80 by 80 m of dense forest
 LONGEST_REACH = 250.0  # from the middle of the scan, which bounds the size of grids
 
