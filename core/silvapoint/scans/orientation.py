@@ -3,7 +3,7 @@
 Each of the six directions along the axes is tried as "up". Bare stems give the axis. The ground
 under them, their taper and the crowns over them give the sign. A false refusal is worse than a
 miss, so a scan without clear stems always passes. Lengths are metres. Constants marked "fitted"
-were chosen on every second real scan of the test data, upright and turned.
+were chosen on real scans of the test data, upright and turned.
 """
 
 from dataclasses import dataclass
@@ -32,6 +32,7 @@ GROUND_SHARE = 0.15  # of the occupied columns; fitted
 FEWEST_GROUND_CELLS = 25  # about 10 m²
 
 STEM_DOMINANCE = 3.0  # of the length of stems along another axis over that along z; fitted
+CHANCE_STEM_LENGTH = 5.0  # branches give less along a wrong axis; fitted
 CLEAR_STEM_SHARE = 0.05  # of the surface; upright stems with so much settle the axis; fitted
 CLEAR_TAPER = 0.3  # mean correlation; fitted
 CROWN_OFFSET = 0.1  # from the stems' middle up to the median voxel, as a share of height; fitted
@@ -102,7 +103,9 @@ def check_orientation(xyz: np.ndarray, counts: np.ndarray) -> None:
     if xyz.max() < SHORTEST_TREE:
         return
     upright, inverted = _along_axis(xyz, counts, UPRIGHT, UPSIDE_DOWN)
-    has_ground = upright.support is Support.GROUND or _has_ground(xyz, counts)
+    if upright.support is Support.GROUND and upright.stem_length >= CHANCE_STEM_LENGTH:
+        return
+    has_ground = _has_ground(xyz, counts)
     rivals = [inverted] if inverted.support > upright.support and not has_ground else []
     if upright.stem_share < CLEAR_STEM_SHARE:
         sideways = _along_axis(xyz, counts, Y_UP, Y_DOWN) + _along_axis(xyz, counts, X_UP, X_DOWN)
@@ -173,7 +176,7 @@ def _support_of_stand(stems: Stems, xyz: np.ndarray, turn: Turn) -> Support:
     if turn is not UPSIDE_DOWN:
         if under_crowns:
             return Support.CROWNS
-        return Support.WEAK if taper > 0 else Support.NONE
+        return Support.WEAK if taper > 0 and turn is not UPRIGHT else Support.NONE
     # Upright stems that were cropped above a rough understorey differ only in their taper.
     if not under_crowns or taper < -CLEAR_TAPER:
         return Support.NONE

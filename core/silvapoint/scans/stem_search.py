@@ -127,4 +127,4 @@ def central_part(xyz: np.ndarray) -> np.ndarray:
     reach = LONGEST_REACH
     if len(xyz) > MOST_VOXELS:
         reach = min(reach, float(np.partition(distance, MOST_VOXELS)[MOST_VOXELS]))
-    return np.flatnonzero(distance <= max(reach, distance.min()))
+    return np.flatnonzero(distance <= max(reach, float(distance.min())))
