@@ -1,29 +1,21 @@
-"""Files in each released format, with what they gave when they were written."""
+"""Model files in each released format give the answers that release 0.2.0 gave."""
 
-from pathlib import Path
-
+import numpy as np
 import pytest
-
-import silvapoint
-
-MODELS = Path(__file__).parent
+from stored_answers import FOLDER, WOOD_LEAF_MODELS, species_answers, wood_leaf_answers
 
 
-def test_a_species_model_of_format_1(landscape, tmp_path):
-    sources = {"lidar": landscape / "lidar", "imagery": landscape / "imagery"}
-    model = MODELS / "species-1.safetensors"
-    features = silvapoint.species_classify(
-        model=model, **sources, output=tmp_path / "m.gpkg"
-    ).features
-    expected = [0.004, 0.0037, 0.004, 0.0037, float("nan"), float("nan"), 0.0041, 0.0041]
-    assert features.p_Beech[:8].tolist() == pytest.approx(expected, abs=3e-4, nan_ok=True)
+def assert_as_released(model, probabilities, classes):
+    with np.load(FOLDER / "answers-0.2.0.npz") as released:
+        expected = released[f"{model} probabilities"]
+        np.testing.assert_allclose(probabilities, expected, rtol=0, atol=1e-4, equal_nan=False)
+        np.testing.assert_array_equal(classes, released[f"{model} classes"])
 
 
-def test_a_published_network_of_format_1(tree):
-    result = silvapoint.segment(tree, model=MODELS / "pointnet2-small-1.safetensors", votes=1)
-    assert result.wood_prob.mean() == pytest.approx(0.2126, abs=0.002)
+@pytest.mark.parametrize("model", WOOD_LEAF_MODELS)
+def test_a_wood_leaf_model_of_format_1_gives_the_same_answers(model):
+    assert_as_released(model, *wood_leaf_answers(model))
 
 
-def test_a_default_network_that_is_not_normalised(tree):
-    result = silvapoint.segment(tree, model=MODELS / "voxel-unet-1.safetensors")
-    assert result.wood_prob.mean() == pytest.approx(0.6401, abs=0.002)
+def test_a_species_model_of_format_1_gives_the_same_answers(tmp_path):
+    assert_as_released("species-1", *species_answers(tmp_path))
