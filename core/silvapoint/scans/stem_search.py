@@ -3,7 +3,7 @@
 The overview is cut into slices. A stem is a straight stack of compact pieces of like size, each
 of which touches nothing else in its slice. This is evidence about the scan as a whole, and no
 inventory: stems hidden by branches are missed. Lengths are metres. Constants marked "fitted"
-were chosen on every second real scan of the test data, upright and turned.
+were chosen on real scans of the test data, upright and turned.
 """
 
 from dataclasses import dataclass, replace
