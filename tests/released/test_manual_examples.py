@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 
 import click
@@ -90,10 +91,11 @@ CASES = {
     "one-split": Case(
         "tiles stands.gpkg", before=f"{TRAIN_SPECIES} --labels stands.gpkg", slow=True
     ),
-    "train-commands": Case("labelled plot.laz", "mine.html", slow=True),
-    "train-python": Case("labelled", "mine.safetensors mine.html", slow=True),
-    "pretrain": Case("scans ShapeNet55 labelled", slow=True),
-    "public-data-sets": Case("LeWoS Ghent mine.safetensors", slow=True),
+}
+TRAINING_CASES = {
+    "train-commands": Case("labelled plot.laz", "mine.html"),
+    "train-python": Case("labelled", "mine.safetensors mine.html"),
+    "public-data-sets": Case("LeWoS Ghent mine.safetensors"),
 }
 CLUSTER_CASES = {
     "dask": Case("plot.laz"),
@@ -116,6 +118,10 @@ ADDRESSES = {
     "--scheduler $address": "--scheduler {address}",
 }
 
+# This line is an alternative to the one before it. It replaces that one's results, as it did in
+# 0.2.0, while the next line still needs them.
+RUN_LAST = ["silvapoint fuels plots/ -o fuels/"]
+
 # Commands that are not run in an example's turn, by how they begin, each with the reason.
 NOT_RUN = {
     "python run.py ": "installs an environment first",
@@ -125,6 +131,8 @@ NOT_RUN = {
     "python -m release.reference": "rewrites a page of the manual",
     "python -m silvapoint.woodleaf.recipe ": "needs the real scans, and takes over an hour",
     "silvapoint species pureforest ": "downloads a large data set",
+    "silvapoint pretrain ": "is for a GPU; a test runs it with the small network",
+    "silvapoint train labelled/ --truth-field wood --from ": "needs that pretrained encoder",
     "torchrun ": "is for four GPUs; test_train.py trains with two processes",
     "CloudCompare ": "needs the host; test_hosts.py runs the batch script",
     "qgis_process ": "needs the host; test_saved_qgis_models.py checks the names",
@@ -210,7 +218,8 @@ def run_example(name, case, inputs, folder, address=None):
     if example["language"] == "python":
         run_python(text, inputs, folder)
     else:
-        for command in filter(is_run, commands_in(f"{case.before} {text}")):
+        commands = filter(is_run, commands_in(f"{case.before} {text}"))
+        for command in sorted(commands, key=lambda command: command in RUN_LAST):
             run_command(substituted(command, ADDRESSES).format(address=address), folder)
     for output in case.outputs.split():
         assert_opens(folder / output)
@@ -220,6 +229,15 @@ def run_example(name, case, inputs, folder, address=None):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def cached_simulation(monkeypatch, example_inputs):
+    """Every training run mixes in the same simulated clouds, which take most of its time."""
+    from silvapoint.woodleaf.training import supervised
+
+    cached = partial(supervised.simulated_examples, folder=example_inputs.folder / "simulated")
+    monkeypatch.setattr(supervised, "simulated_examples", cached)
 
 
 @pytest.fixture
@@ -264,6 +282,22 @@ def test_an_example_runs_and_its_outputs_open(name, example_inputs, folder):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", TRAINING_CASES)
+def test_an_example_trains_a_model(name, cached_simulation, example_inputs, folder):
+    run_example(name, TRAINING_CASES[name], example_inputs, folder)
+
+
+@pytest.mark.slow
+def test_the_pretraining_example_runs_with_the_small_network(
+    cached_simulation, example_inputs, folder
+):
+    example_inputs.copy(["scans", "ShapeNet55", "labelled"], folder)
+    changes = TIME_BUDGETS | {"point-m2ae": "point-m2ae-small"}
+    for command in commands_in(substituted(EXAMPLES["pretrain"]["text"], changes)):
+        run_command(command, folder)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLUSTER_CASES)
 def test_an_example_runs_on_a_cluster(name, cluster, example_inputs, folder):
     run_example(name, CLUSTER_CASES[name], example_inputs, folder, cluster)
@@ -274,7 +308,7 @@ def test_every_example_is_run_or_has_a_reason_not_to_be():
     runnable |= {
         name for name, example in EXAMPLES.items() if example["language"] in ("python", "options")
     }
-    assert runnable == CASES.keys() | CLUSTER_CASES.keys()
+    assert runnable == {*CASES, *TRAINING_CASES, *CLUSTER_CASES}
 
 
 def not_run_matching(pattern):
