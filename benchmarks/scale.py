@@ -35,7 +35,9 @@ def large_cloud(folder, columns, rows):
         header.scales, header.offsets = np.full(3, 0.001), np.zeros(3)
         with laspy.open(path, "w", header=header) as writer:
             for part in np.array_split(base, len(base) * len(places) // PIECE):
-                xyz = np.concatenate([part * (1 - 2 * (own % 2)) + own * SIDE for own in places])
+                xyz = np.concatenate(
+                    [part * (1 - 2 * (place % 2)) + place * SIDE for place in places]
+                )
                 points = laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header)
                 points.x, points.y, points.z = xyz.take(rng.permutation(len(xyz)), axis=0).T
                 writer.write_points(points)

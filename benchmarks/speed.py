@@ -44,13 +44,13 @@ def main(clouds):
                 "qsm": Path(folder, "qsm"),
                 "fuels": Path(folder, "fuels"),
             }
-            for tool, own in outputs.items():
-                commands.append((SILVAPOINT, tool, cloud, "-o", own))
-                commands.append((sys.executable, "-c", FROM_PYTHON, tool, cloud, own))
+            for tool, written in outputs.items():
+                commands.append((SILVAPOINT, tool, cloud, "-o", written))
+                commands.append((sys.executable, "-c", FROM_PYTHON, tool, cloud, written))
             base, *costs = median_costs(commands, 3 if points < 5e6 else 1)
             for tool, command, python in zip(outputs, costs[::2], costs[1::2], strict=True):
                 ratios = " | ".join(
-                    f"{own.seconds / base.seconds:.2f}" for own in (command, python)
+                    f"{cost.seconds / base.seconds:.2f}" for cost in (command, python)
                 )
                 print(
                     f"| {cloud.stem} | {points:,} | {tool} | {command.seconds:.1f} | {ratios} "

@@ -40,7 +40,7 @@ def test_steps_on_arrays_give_what_the_verbs_give(plot):
     assert isinstance(inventory.cylinders[1], pd.DataFrame)
     fuel = silvapoint.fuel.measure(plot.xyz, labels.component, wood_prob=labels.wood_prob)
     assert fuel.loads.equals(silvapoint.fuels(plot.xyz).loads)
-    assert np.array_equal(fuel.fuel_class == 1, labels.component == 2)
+    assert np.array_equal(fuel.fuel_class, silvapoint.fuels(plot.xyz).fuel_class)
     with pytest.raises(SilvapointError, match="'component' must hold one value for each"):
         silvapoint.trees.measure(plot.xyz, labels.component[1:])
 

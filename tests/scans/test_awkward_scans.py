@@ -60,10 +60,11 @@ def test_sparse_real_treetops_are_not_noise(scans, name):
 
 def test_a_mirror_image_under_the_ground_is_unusable(plot):
     soil = plot.xyz[plot.fields["true_component"] == 2]
-    puddle = soil[np.argmin(np.hypot(soil[:, 0], soil[:, 1]))]
-    above = plot.xyz[
-        (np.hypot(*(plot.xyz - puddle)[:, :2].T) < 1) & (plot.xyz[:, 2] > puddle[2] + 2)
-    ]
+    wood = plot.xyz[(plot.fields["true_component"] == 1) & (plot.xyz[:, 2] > soil[:, 2].max() + 3)]
+    stem = wood[np.argmin(np.hypot(wood[:, 0], wood[:, 1]))]
+    puddle = soil[np.argmin(np.hypot(*(soil - stem)[:, :2].T))]
+    is_near = np.hypot(*(plot.xyz - puddle)[:, :2].T) < 1.5
+    above = plot.xyz[is_near & (plot.xyz[:, 2] > puddle[2] + 2)]
     mirrored = above * [1, 1, -1] + [0, 0, 2 * puddle[2]]
     component = silvapoint.segment(np.vstack([plot.xyz, mirrored])).component
     assert len(mirrored) > 100 and (component[len(plot) :] == -1).mean() > 0.95
@@ -108,7 +109,7 @@ def test_a_fuel_grid_that_exceeds_the_memory_is_refused(plot):
     with pytest.raises(
         SilvapointError, match=r"needs about \d\.\d GiB.*'memory' is 1.*'cell_size'"
     ):
-        silvapoint.fuels(cloud, cell_size=0.2, layer_height=0.1, memory=1)
+        silvapoint.fuels(cloud, cell_size=0.15, layer_height=0.1, memory=1)
 
 
 def test_no_search_tree_uses_more_cores_than_allowed(plot, tmp_path, monkeypatch):
@@ -127,3 +128,11 @@ def test_no_search_tree_uses_more_cores_than_allowed(plot, tmp_path, monkeypatch
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     line = [sys.executable, "-c", code, tmp_path / "plot.npy"]
     assert subprocess.check_output(line, text=True).strip() == "{1}"
+
+
+@pytest.mark.slow
+def test_no_rotation_of_a_real_plot_adds_a_tree_round_a_thin_stem(pines):
+    for angle in np.arange(12) * 0.5:
+        cos, sin = np.cos(angle), np.sin(angle)
+        trees = silvapoint.qsm(pines @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])).trees
+        assert len(trees) == 16 and trees["dbh_m"].max() < 0.31, angle

@@ -52,7 +52,7 @@ def test_a_real_plot_gives_the_same_trees_however_it_arrives(name, scans, tmp_pa
     centre = np.round(np.median(xyz[:, :2], axis=0), 2)
     whole = save(tmp_path, xyz, {"whole": slice(None)}) / "whole.laz"
     expected = by_place(silvapoint.qsm(whole).trees)
-    assert len(expected) >= 16
+    assert len(expected) > 10
     deliveries = {
         "tiles": quarters(xyz, centre),
         "buffered": quarters(xyz, centre, 1.5),

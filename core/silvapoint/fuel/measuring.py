@@ -26,6 +26,7 @@ from silvapoint.scans.labelled import LabelledScan
 from silvapoint.scans.options import DeliveryOptions, LabelOptions, ResultOutputs
 from silvapoint.scans.reading import open_arrays
 from silvapoint.trees.stems.detection import find_stems
+from silvapoint_models.geometry.voxels import bounds
 
 FARTHEST_SCANNER = 100.0  # metres from the plot
 BYTES_PER_CELL, BYTES_PER_VOXEL = 150, 110  # at the peak, as measured on real plots
@@ -57,18 +58,18 @@ def _flux(
     if scanners is None:
         return None
     positions = scanners.in_metres(scan.scale)
-    low = cells.thinned.origin
-    high = low + cells.thinned.xyz.max(axis=0)
+    origin = cells.thinned.origin
+    low, high = origin + bounds(cells.thinned.xyz)
     if (away := np.maximum(low - positions, positions - high).max(axis=1).min()) > FARTHEST_SCANNER:
         problem = f"The nearest scanner position is {away:,.0f} m from the points."
         if given:
             raise SilvapointError(f"{problem} Give positions in the cloud's coordinates.")
         messages.warn(f"{problem} The positions in the file were not used.")
         return None
-    returns = ReturnHistogram(positions - low)
+    returns = ReturnHistogram(positions - origin)
     for cloud, rows in scan.pieces():
         usable = scan.rows_in(cells, rows) >= 0
-        returns.add(cloud.xyz[usable] * scan.scale - low, scans_of(cloud, scanners)[usable])
+        returns.add(cloud.xyz[usable] * scan.scale - origin, scans_of(cloud, scanners)[usable])
     flux = returns.flux(grid)
     if flux is None:
         messages.warn(

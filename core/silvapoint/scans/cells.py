@@ -133,7 +133,8 @@ class ScanCells:
         cell, xyz = cell[kept], xyz[kept]
         row_of_cell = np.full(len(self) + 1, -1, np.int32)
         row_of_cell[cell] = np.arange(len(cell), dtype=np.int32)
-        corner = bounds(xyz)[0]
+        # A part gets the corner of the whole, so that its grids lie where those of the whole do.
+        corner = bounds(xyz)[0] if box is None else np.min(self._bounds, axis=0)[0]
         heights = self._labels.heights(xyz)
         thinned = Thinned(origin + corner, xyz - corner, component[order][kept], heights)
         point_count, wood_share = (

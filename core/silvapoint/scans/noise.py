@@ -168,7 +168,7 @@ def _clutter(xyz: np.ndarray, counts: np.ndarray, density: np.ndarray) -> np.nda
     # Tested without the dense vegetation, which would make any drop near it significant.
     rows = np.flatnonzero(clutter)
     if len(rows):
-        clutter[rows] = ~_denser_than_background(xyz[rows], density[rows])
+        clutter[rows] = ~_denser_than_background(xyz[rows], counts[rows], density[rows])
     return clutter
 
 
@@ -190,10 +190,10 @@ def _in_dense_cluster(xyz: np.ndarray, counts: np.ndarray, density: np.ndarray) 
     return np.asarray(np.bincount(cluster, counts)[cluster] >= SMALLEST_PLANT)
 
 
-def _denser_than_background(xyz: np.ndarray, density: np.ndarray) -> np.ndarray:
+def _denser_than_background(xyz: np.ndarray, counts: np.ndarray, density: np.ndarray) -> np.ndarray:
     """Which (N,) voxels have their second, third or a later neighbour significantly near."""
     ranks = np.arange(2, NEIGHBOURS)
-    distance = KDTree(xyz).query(xyz, ranks + 1, workers=core_count())[0]
+    distance = KDTree(xyz.repeat(counts, axis=0)).query(xyz, ranks + 1, workers=core_count())[0]
     # The drops expected within the distance to the k-th neighbour follow a gamma distribution.
     levels, level = np.unique(density, return_inverse=True)
     significance = np.minimum(SIGNIFICANCE, SURVIVING_DROPS / levels[:, None])

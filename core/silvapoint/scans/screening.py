@@ -13,6 +13,7 @@ from silvapoint.woodleaf.suitability import check_density
 from silvapoint_models.geometry.voxels import Voxels, coarsen
 
 OVERVIEW_LEVELS = 3  # from voxels of 2 cm to voxels of 16 cm
+FEWEST_IN_RAIN = 50  # voxels of noise; fewer are birds and strays, and no background
 
 
 def overview_codes(codes: np.ndarray) -> np.ndarray:
@@ -61,8 +62,12 @@ def screen(
         check_orientation(xyz, kept_counts)
     if not units_are_stated:
         check_scale(xyz, kept_counts)
-    if is_noise.any():
-        messages.note(
-            f"{counts[is_noise].sum():,} isolated returns, as from rain or dust, are unusable."
+    found = f"{counts[is_noise].sum():,} isolated returns, as from rain or dust, are unusable."
+    if is_noise.sum() >= FEWEST_IN_RAIN:
+        messages.warn(
+            f"{found} A treetop that only a few beams hit cannot be told from them, so such a "
+            "tree may come out a metre or two short."
         )
+    elif is_noise.any():
+        messages.note(found)
     return overview.code[is_noise]

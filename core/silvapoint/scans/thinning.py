@@ -34,13 +34,19 @@ class Thinned:
 
 
 def cells(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
-    """The centroids (M, 3) of ``xyz`` (N, 3) in cubes of ``side``, and each point's cube (N,)."""
+    """The centroids (M, 3) of ``xyz`` (N, 3) in cubes of ``side``, and each point's cube (N,).
+
+    A part of a thinned scan gets the same cubes as the whole, in the same order.
+    """
     if not len(xyz):
         return np.empty((0, 3)), np.empty(0, np.int32)
-    (corner, far), zoom = bounds(xyz), FINEST_VOXEL / side
+    (low, far), zoom = bounds(xyz), FINEST_VOXEL / side
+    corner = np.floor(low / side) * side
+    if far.max() * zoom <= WIDEST:
+        corner = np.minimum(corner, 0)  # the order of the cubes counts from the corner
     if (far - corner).max() * zoom > WIDEST:
         raise SilvapointError(f"It is over {WIDEST / zoom:,.0f} m wide. Split it into plots.")
-    voxels, voxel = voxelise((xyz - corner) * zoom)
+    voxels, voxel = voxelise((xyz - corner) * zoom, np.zeros(3))
     return voxels.xyz.astype(np.float64) / zoom + corner, voxel
 
 

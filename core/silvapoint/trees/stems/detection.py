@@ -11,6 +11,7 @@ import numpy as np
 
 from silvapoint.labels import Component
 from silvapoint.scans.thinning import Thinned
+from silvapoint.trees.stems.arcs import is_wide_arc
 from silvapoint.trees.stems.moment_fit import fit_by_moments
 from silvapoint.trees.stems.point_index import index_points
 from silvapoint.trees.stems.sections import MAX_SPACING, is_valid_fit, unfitted
@@ -26,6 +27,7 @@ from silvapoint.trees.stems.tracks import (
     RADIUS,
     assign_to_track,
     clean_length,
+    deviation_from_line,
     fitted_sections,
     median_fit,
     median_turn,
@@ -55,11 +57,11 @@ NO_GROUND_DEPTH = 1.0  # metres that a stem is tracked below the surface that st
 # Evidence: a stem needs a clean_length, and more if it turns much.
 MIN_CLEAN_LENGTH = 0.7  # metres
 CLEAN_LENGTH_PER_TURN = 22.0  # metres per radian of median_turn
-# A wide arc through a thin stem and its branches has low coverage, high scatter and a high error.
-ARC_COVERAGE = 0.4
-ARC_SCATTER = 0.004  # metres
-ARC_SCATTER_PER_RADIUS = 0.05
-ARC_RELATIVE_ERROR = 0.04
+# The short sections of a thin, branchy stem turn much, although it is straight as a whole. These
+# three were fitted on an 8 cm pine in rotated copies of one real plot.
+POLE_COVERAGE = 0.6
+POLE_DEVIATION = 0.04  # metres
+POLE_CLEAN_LENGTH = 1.5  # metres
 # Chance circles in a thicket have a high error and a low inlier share.
 THICKET_RELATIVE_ERROR = 0.09
 THICKET_INLIER_SHARE = 0.8
@@ -103,18 +105,15 @@ class Stem:
 def _has_enough_evidence(track: np.ndarray) -> bool:
     """Whether a track is better than those that chance finds among twigs."""
     fit = median_fit(track)
-    is_wide_arc = (
-        fit.coverage < ARC_COVERAGE
-        and fit.scatter > ARC_SCATTER + ARC_SCATTER_PER_RADIUS * fit.radius
-        and fit.relative_error > ARC_RELATIVE_ERROR
-    )
     is_thicket = (
         fit.relative_error > THICKET_RELATIVE_ERROR and fit.inlier_share < THICKET_INLIER_SHARE
     )
-    if is_wide_arc or is_thicket:
+    if is_thicket:
         return False
     lower_part = track[track[:, 2] < track[1, 2] + MAX_SEED_HEIGHT]
     required = max(MIN_CLEAN_LENGTH, CLEAN_LENGTH_PER_TURN * median_turn(lower_part))
+    if fit.coverage > POLE_COVERAGE and deviation_from_line(lower_part) < POLE_DEVIATION:
+        required = min(required, POLE_CLEAN_LENGTH)
     return clean_length(track) >= required
 
 
@@ -183,7 +182,9 @@ def find_stems(scan: Thinned) -> list[Stem]:
             continue
         if has_ground:
             _extend_to_ground(track, ground_z)
-        if _has_enough_evidence(track) and not _joins_any(track, stems):
+        if _has_enough_evidence(track) and not (
+            _joins_any(track, stems) or is_wide_arc(wood, track)
+        ):
             assign_to_track(wood, track, 0, BLURRED_MARGIN if blurred else 0.0)
             stems.append(Stem(track))
     return sorted(stems, key=lambda stem: -stem.diameter)

@@ -93,3 +93,12 @@ def median_turn(track: np.ndarray) -> float:
     directions = np.diff(fitted[:, :3], axis=0) / segment_lengths(fitted)[:, None]
     turns = np.linalg.norm(np.diff(directions, axis=0), axis=1)
     return float(np.median(turns)) if len(turns) else np.inf
+
+
+def deviation_from_line(track: np.ndarray) -> float:
+    """The root mean square distance in metres of fitted sections from the best straight line."""
+    centres = fitted_sections(track)[:, :3]
+    if len(centres) < 3:
+        return np.inf
+    spreads = np.linalg.svdvals(centres - centres.mean(axis=0))
+    return float(np.sqrt(np.square(spreads[1:]).sum() / len(centres)))
