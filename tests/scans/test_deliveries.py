@@ -16,9 +16,9 @@ from silvapoint.errors import SilvapointError
 from silvapoint.io import source
 from silvapoint.io.cloud import Cloud
 from silvapoint.io.formats import read_cloud, write_cloud
-from silvapoint.scans import file_pairs, footprints
-from silvapoint.scans.deliveries import group_files
-from silvapoint.scans.seams import turned
+from silvapoint.scans.deliveries import file_pairs, footprints
+from silvapoint.scans.deliveries.grouping import group_files
+from silvapoint.scans.deliveries.seams import turned
 from silvapoint.terrain.boxes import beyond, box_of, without_buffers
 
 UNITS = ("auto", "auto")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from overviews import forest, ground, overview, pole_with_crown, real_scan
 from solids import SHAPES
 
-from silvapoint.scans.noise import find_noise
+from silvapoint.scans.screening.noise import find_noise
 
 
 def noise_among(xyz):

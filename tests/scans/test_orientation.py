@@ -10,8 +10,8 @@ from solids import SHAPES, tube
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.scans.orientation import check_orientation
-from silvapoint.scans.scale import FOOT, check_scale
+from silvapoint.scans.screening.orientation import check_orientation
+from silvapoint.scans.screening.scale import FOOT, check_scale
 
 TURNS = [("x", 180), ("x", 90), ("x", -90), ("y", 90), ("y", -90)]
 

@@ -17,7 +17,7 @@ from silvapoint.jobs.batches import stem_of
 from silvapoint.jobs.outputs import FOLDER_RECORD
 from silvapoint.jobs.resources import require_space
 from silvapoint.progress import Progress
-from silvapoint.scans.deliveries import Survey
+from silvapoint.scans.deliveries.grouping import Survey
 from silvapoint.scans.labelled import LabelledScan
 from silvapoint.scans.options import DeliveryOptions, LabelOptions, ResultOutputs
 from silvapoint.scans.reading import ScanReader, open_reader

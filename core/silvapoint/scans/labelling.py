@@ -12,7 +12,7 @@ from silvapoint.progress import Progress, portion
 from silvapoint.scans import marks as flags
 from silvapoint.scans.options import LabelOptions
 from silvapoint.scans.prediction import PLANT, predict_wood
-from silvapoint.scans.screening import overview_codes, screen
+from silvapoint.scans.screening.checks import overview_codes, screen
 from silvapoint.scans.storage import PointStore
 from silvapoint.scans.voxels import ScanVoxels, pool_points
 from silvapoint.terrain import Surface, detect_ground, surface_through

@@ -15,7 +15,7 @@ from silvapoint.io.source import Source
 from silvapoint.jobs import provenance
 from silvapoint.jobs.batches import Batch, each_file
 from silvapoint.progress import Progress, portion, silent
-from silvapoint.scans.deliveries import Survey, group_files
+from silvapoint.scans.deliveries.grouping import Survey, group_files
 from silvapoint.scans.labelled import LabelledScan
 from silvapoint.scans.options import DeliveryOptions
 from silvapoint.scans.reading import ScanReader, UnusableFileError

@@ -18,7 +18,7 @@ from silvapoint.jobs.batches import stem_of
 from silvapoint.jobs.resources import require_space
 from silvapoint.labels import GROUND_CLASS, Component
 from silvapoint.progress import Progress
-from silvapoint.scans.deliveries import Survey
+from silvapoint.scans.deliveries.grouping import Survey
 from silvapoint.scans.labelled import LabelledScan
 from silvapoint.scans.options import DeliveryOptions, LabelOptions, SegmentOutputs
 from silvapoint.scans.reading import open_reader

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammaincinv
 
-from silvapoint.scans.clusters import centroids, linked_clusters, occupied_cells
+from silvapoint.scans.screening.clusters import centroids, linked_clusters, occupied_cells
 from silvapoint_models.geometry.grouping import groups_of
 from silvapoint_models.geometry.voxels import bounds
 from silvapoint_models.parallel import core_count, kernel

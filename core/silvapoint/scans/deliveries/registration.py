@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from silvapoint.scans.footprints import KEY_STEPS, VOXEL, Footprint, centres_of, keys_of
+from silvapoint.scans.deliveries.footprints import KEY_STEPS, VOXEL, Footprint, centres_of, keys_of
 from silvapoint.terrain.boxes import beyond
 
 SHIFT = 4  # voxels by which a file is moved to see how much coincides by chance

@@ -7,7 +7,7 @@ import numpy as np
 import pyproj
 
 from silvapoint.io.crs import map_crs
-from silvapoint.scans.footprints import Header
+from silvapoint.scans.deliveries.footprints import Header
 
 
 def coordinate_systems(headers: dict[int, Header]) -> dict[int, tuple]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from silvapoint.scans.clusters import centroids, linked_clusters
+from silvapoint.scans.screening.clusters import centroids, linked_clusters
 
 SLICE = 0.48  # three voxels
 CELL = 0.32  # two voxels; occupied cells that touch are one piece

@@ -11,10 +11,10 @@ from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.source import PIECE, Source
 from silvapoint.progress import Progress
-from silvapoint.scans.coordinate_systems import coordinate_systems
-from silvapoint.scans.footprints import Footprint, Header, read_footprint, read_header
-from silvapoint.scans.overlaps import Kind, Relation, relation_of
-from silvapoint.scans.seams import WIDEST_GAP, Seam
+from silvapoint.scans.deliveries.coordinate_systems import coordinate_systems
+from silvapoint.scans.deliveries.footprints import Footprint, Header, read_footprint, read_header
+from silvapoint.scans.deliveries.overlaps import Kind, Relation, relation_of
+from silvapoint.scans.deliveries.seams import WIDEST_GAP, Seam
 from silvapoint.terrain.boxes import intersection, pairs_within, sides
 
 Pair = tuple[int, int]  # rows in the list of files, the lower first

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.scans.stem_search import (
+from silvapoint.scans.screening.stem_search import (
     LARGEST_STEM_SHARE,
     NARROWEST_CROWN,
     central_part,

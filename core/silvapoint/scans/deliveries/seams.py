@@ -5,8 +5,8 @@ from enum import IntEnum, auto
 import numpy as np
 from scipy.spatial import KDTree
 
-from silvapoint.scans.footprints import UNDERGROWTH, VOXEL, Footprint, centres_of
-from silvapoint.scans.registration import SIGNIFICANT
+from silvapoint.scans.deliveries.footprints import UNDERGROWTH, VOXEL, Footprint, centres_of
+from silvapoint.scans.deliveries.registration import SIGNIFICANT
 from silvapoint.terrain.boxes import box_of, intersection, sides
 
 WIDEST_GAP = 0.5  # metres between files that were cut from one cloud

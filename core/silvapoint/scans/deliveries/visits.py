@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from silvapoint.scans.footprints import Footprint
+from silvapoint.scans.deliveries.footprints import Footprint
 
 DAY = 86_400.0  # seconds
 LONGEST_VISIT = 3 * DAY

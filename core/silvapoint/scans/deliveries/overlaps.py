@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from silvapoint.scans.footprints import VOXEL, Footprint
-from silvapoint.scans.registration import coincidence
-from silvapoint.scans.seams import (
+from silvapoint.scans.deliveries.footprints import VOXEL, Footprint
+from silvapoint.scans.deliveries.registration import coincidence
+from silvapoint.scans.deliveries.seams import (
     WIDEST_OVERLAP,
     Seam,
     cut_directions,
@@ -17,7 +17,7 @@ from silvapoint.scans.seams import (
     turned,
     turned_box,
 )
-from silvapoint.scans.shared_points import SharedPoints, shared_points
+from silvapoint.scans.deliveries.shared_points import SharedPoints, shared_points
 from silvapoint.terrain.boxes import area, beyond, box_of, intersection, sides
 
 FEWEST_POINTS = 5  # from which to judge whether points are shared

@@ -4,10 +4,10 @@ import numpy as np
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.scans.noise import find_noise
 from silvapoint.scans.options import LabelOptions
-from silvapoint.scans.orientation import check_orientation
-from silvapoint.scans.scale import check_scale
+from silvapoint.scans.screening.noise import find_noise
+from silvapoint.scans.screening.orientation import check_orientation
+from silvapoint.scans.screening.scale import check_scale
 from silvapoint.scans.voxels import ScanVoxels
 from silvapoint.woodleaf.suitability import check_density
 from silvapoint_models.geometry.voxels import Voxels, coarsen

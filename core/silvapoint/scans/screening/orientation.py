@@ -13,7 +13,7 @@ import numpy as np
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.scans.stem_search import (
+from silvapoint.scans.screening.stem_search import (
     LARGEST_STEM_SHARE,
     NARROWEST_CROWN,
     Stems,

@@ -10,13 +10,13 @@ import numpy as np
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.progress import Progress, silent
-from silvapoint.scans.coordinate_systems import coordinate_systems
-from silvapoint.scans.file_pairs import FilePairs, Pair
-from silvapoint.scans.footprints import VOXEL
-from silvapoint.scans.overlaps import Kind
-from silvapoint.scans.registration import coincidence
-from silvapoint.scans.seams import WIDEST_OVERLAP, Seam
-from silvapoint.scans.visits import are_months_apart, evidence_of_positions
+from silvapoint.scans.deliveries.coordinate_systems import coordinate_systems
+from silvapoint.scans.deliveries.file_pairs import FilePairs, Pair
+from silvapoint.scans.deliveries.footprints import VOXEL
+from silvapoint.scans.deliveries.overlaps import Kind
+from silvapoint.scans.deliveries.registration import coincidence
+from silvapoint.scans.deliveries.seams import WIDEST_OVERLAP, Seam
+from silvapoint.scans.deliveries.visits import are_months_apart, evidence_of_positions
 from silvapoint.terrain.boxes import (
     beyond,
     intersection,

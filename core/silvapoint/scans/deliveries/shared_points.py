@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from silvapoint.scans.footprints import VOXEL, Footprint, centres_of, keys_of, voxel_hash, voxels_of
+from silvapoint.scans.deliveries.footprints import (
+    VOXEL,
+    Footprint,
+    centres_of,
+    keys_of,
+    voxel_hash,
+    voxels_of,
+)
 from silvapoint.terrain.boxes import beyond
 
 FINEST_TOLERANCE = 0.0002  # metres; covers single precision within a kilometre of the origin

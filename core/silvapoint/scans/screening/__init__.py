@@ -1,0 +1,1 @@
+"""Refuse scans that would be labelled wrongly, and find their noise."""
