@@ -23,7 +23,7 @@ from silvapoint.bridge import install, processes, pythons  # noqa: E402
 ENVIRONMENT = ROOT / ".venv"
 STEPS: dict[str, list[list[str]]] = {
     "demo": [["silvapoint.tools.demo", "demo"]],
-    "test": [["pytest"]],
+    "test": [["pytest", "--numprocesses=2", "--dist=loadfile"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "package": [["release.package", "dist"]],
     "setup": [],

@@ -16,6 +16,9 @@ from silvapoint.io import Cloud, source
 from silvapoint.scans import prediction, spill
 from silvapoint.scans.memory import MemoryBudget
 
+# Two test processes share the cores, and threads that spin while they wait would starve the other.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 hypothesis.settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None
 )

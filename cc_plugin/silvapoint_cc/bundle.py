@@ -18,9 +18,9 @@ WHEEL = FOLDER / f"silvapoint-{bridge.VERSION}-py3-none-any.whl"
 TOOLS: dict[str, Any] = json.loads((FOLDER / "tools.json").read_bytes())
 # Results go onto the selected clouds, so these have no meaning here.
 _HIDDEN = {
-    "segment": ("output", "output_format", "display_copy", "adjacent", "overwrite"),
-    "qsm": ("point_format",),
-    "fuels": ("point_format",),
+    "segment": ("output", "output_format", "display_copy", "adjacent", "one_plot", "overwrite"),
+    "qsm": ("point_format", "one_plot"),
+    "fuels": ("point_format", "one_plot"),
 }
 _SHOWN = {"train": ("minutes", "from_", "units", "device")}
 

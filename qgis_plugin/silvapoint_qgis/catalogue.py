@@ -40,6 +40,7 @@ def entries() -> list[AlgorithmEntry]:
         "display_copy": {"help": "A COPC copy that opens coloured by component, in QGIS 3.26 on."},
         "output_format": None,
         "adjacent": None,
+        "one_plot": None,
     }
     scans = {
         "inputs": {"kind": "folder", "label": "Folder of scans", "help": "Trees or plots."},

@@ -28,6 +28,7 @@ def species_model(landscape, tmp_path_factory):
     ).features
 
 
+@pytest.mark.slow
 def test_a_cancelled_species_map_resumes(species_model, tmp_path, monkeypatch):
     from silvapoint.species.maps import predicting
 

@@ -17,6 +17,7 @@ def is_empty_of_scratch(folder):
     return not list(folder.rglob(".*"))
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_the_old_results_or_the_new(runner, scan, tmp_path):
     folder, pristine = tmp_path / "out", tmp_path / "pristine"
     silvapoint.qsm(scan, pristine, point_format="ply")
@@ -113,6 +114,7 @@ def test_kept_work_gives_the_same_result_and_warnings_but_never_for_other_settin
 
 
 @pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_file_leaves_the_old_results(
     tool, runner, scan, mapping, tmp_path
 ):
@@ -131,9 +133,9 @@ def test_a_disk_that_fills_at_any_file_leaves_the_old_results(
 def test_labels_are_kept_when_the_disk_fills(runner, scan, tmp_path):
     arguments = {"inputs": scan, "output": tmp_path / "out.txt"}
     room = 12 * len(silvapoint.read_cloud(scan))  # enough for the labels, but not for the text
-    assert "Finding the ground" in runner("segment", arguments, room=room)["stages"]
+    assert "Separating wood and leaves" in runner("segment", arguments, room=room)["stages"]
     assert not arguments["output"].exists()
-    assert "Finding the ground" not in runner("segment", arguments)["stages"]
+    assert "Separating wood and leaves" not in runner("segment", arguments)["stages"]
     written = silvapoint.read_cloud(arguments["output"]).require("component")
     assert np.array_equal(written, silvapoint.segment(scan).component)
 

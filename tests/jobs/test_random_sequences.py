@@ -72,6 +72,7 @@ def assert_whole(files):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 def test_tools_edits_locks_and_kills_lose_nothing(seed, runner, scan, mapping, tmp_path):
     rng, root, scans = random.Random(seed), tmp_path / "root", tmp_path / "scans"
     folder = root / "results"

@@ -155,6 +155,7 @@ def tiles_with_a_hole(landscape, tmp_path):
     return tiles
 
 
+@pytest.mark.slow
 def test_a_map_with_missing_tiles_is_written_but_fails_everywhere(
     mapping, tiles_with_a_hole, tmp_path, command, engine
 ):

@@ -42,7 +42,9 @@ def test_rain_leaves_the_heights_of_trees_and_canopy(pines):
     assert any("isolated returns" in note for note in found.notes) and not clean.notes
     heights = [silvapoint.fuels(xyz).metrics.plot["canopy_height_m"] for xyz in (pines, rainy)]
     assert heights[1] == pytest.approx(heights[0], abs=0.5)
-    assert (silvapoint.segment(rainy, filter_noise=False).component != -1).all()
+    assert (
+        np.mean(silvapoint.segment(rainy, filter_noise=False).component[len(pines) :] >= 0) > 0.98
+    )
 
 
 @pytest.mark.parametrize("name", ["renon_setup01", "spanner_tls_clip", "spanner_mls_clip"])

@@ -15,6 +15,7 @@ from silvapoint.io import Cloud
 @pytest.mark.parametrize(
     ("tool", "made"), [("segment", "{}.laz"), ("qsm", "{}/trees.csv"), ("fuels", "{}/plot.csv")]
 )
+@pytest.mark.slow
 def test_a_folder_run_goes_past_a_bad_file_and_skips_finished_ones(
     tool, made, tree, tmp_path, command
 ):

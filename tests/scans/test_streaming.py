@@ -69,6 +69,7 @@ def test_an_array_and_known_ground_are_streamed_too(plot, streamed):
     assert np.mean((result.component[1:] == 2)[ground]) > 0.999
 
 
+@pytest.mark.slow
 def test_a_cancelled_run_resumes_but_never_with_other_inputs_settings_or_models(
     unsorted, streamed, tmp_path
 ):

@@ -144,6 +144,15 @@ def test_overlapping_files_of_unknown_dates_are_refused_with_both_remedies(stand
     assert silvapoint.qsm(folder, adjacent=False).trees["file"].nunique() == 3
 
 
+def test_one_plot_is_never_measured_without_a_file_that_cannot_be_read(stand, tmp_path):
+    xyz = stand[0]
+    folder = save(tmp_path / "in", xyz, positions(xyz))
+    (folder / "ScanPos2.laz").write_bytes((folder / "ScanPos2.laz").read_bytes()[:20_000])
+    with pytest.raises(SilvapointError, match=r"ScanPos2\.laz"):
+        silvapoint.qsm(folder, tmp_path / "out", one_plot=True)
+    assert not (tmp_path / "out").exists()
+
+
 def test_fuels_count_the_buffers_of_tiles_once(stand, tmp_path):
     xyz, stem, _ = stand
     whole = silvapoint.fuels(xyz).metrics.plot
@@ -198,6 +207,7 @@ def test_numbered_trees_reach_across_tiles_only_where_they_touch(stand, tmp_path
 
 
 @pytest.mark.parametrize("in_tiles", [False, True])
+@pytest.mark.slow
 def test_a_survey_too_large_to_measure_at_once_gives_the_same_trees(
     stand, in_tiles, tmp_path, monkeypatch
 ):

@@ -98,7 +98,10 @@ def test_a_header_that_claims_too_many_points_is_refused(tool, claimed, tree, tm
 def test_a_stray_point_changes_no_tree(away, all_wood, tmp_path):
     xyz, volume = SHAPES["cylinder"]()
     result = silvapoint.qsm(np.vstack([away, xyz]), tmp_path, all_wood=all_wood)
-    assert result.trees["volume_m3"] == pytest.approx([volume], rel=0.03) and not result.tree_id[0]
+    assert (
+        list(result.trees["volume_m3"]) == pytest.approx([volume], rel=0.03)
+        and not result.tree_id[0]
+    )
 
 
 @pytest.mark.parametrize("tool", [silvapoint.qsm, silvapoint.fuels])

@@ -1,7 +1,7 @@
 """Folders of results, as ``qsm`` and ``fuels`` write them for one scan or for many."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
-from silvapoint.io import check_writable
+from silvapoint.io import Cloud, check_writable
+from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.inputs import Clouds, cloud_files, in_memory, several
 from silvapoint.io.source import Source
 from silvapoint.jobs.batches import stem_of
@@ -155,6 +156,25 @@ def _measure_each[Result: messages.Result](
     return result
 
 
+def _the_plot(surveys: Sequence[Survey]) -> Survey:
+    """Files stay out of one plot only if they cannot be read, which raises, or have no points."""
+    with_points = []
+    for survey in surveys:
+        if len(surveys) == 1 or len(survey.files) > 1 or sum(map(len, _pieces(survey.files[0]))):
+            with_points.append(survey)
+        else:
+            messages.warn(f"{survey.files[0].name} has no points.")
+    if len(with_points) == 1:
+        return with_points[0]
+    return Survey(tuple(file for survey in with_points or surveys for file in survey.files))
+
+
+def _pieces(file: Path) -> Iterator[Cloud]:
+    source = Source.lazy(file)
+    with errors_prefixed_with(file):
+        yield from source.pieces()
+
+
 def measure_scans[Result: messages.Result](
     measurement: Measurement[Result],
     inputs: Clouds,
@@ -169,8 +189,10 @@ def measure_scans[Result: messages.Result](
         if not files:
             return run_one(reader, task, in_memory(inputs), progress)
         surveys = find_surveys(reader, files, delivery, progress)
+        if delivery.one_plot:
+            return run_one(reader, task, _the_plot(surveys), progress)
         first = surveys[0]
         are_positions = len(surveys) == 1 and len(first.files) > 1 and first.cores is None
-        if delivery.one_plot or are_positions or not several(inputs):
+        if are_positions or not several(inputs):
             return run_one(reader, task, first, progress)
         return _measure_each(reader, measurement, surveys, outputs, progress)

@@ -208,6 +208,4 @@ def run_each(
             return FileResult(jobs.run(outputs, work), was_skipped=False)
 
     with ExitStack() as held:
-        batch = each_file(list(survey_of), run, progress)
-    progress(1, "Done")
-    return batch
+        return each_file(list(survey_of), run, progress)

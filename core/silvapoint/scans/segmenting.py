@@ -169,6 +169,7 @@ def segment_scans(
         writer = _writer_for_several(files, outputs)
         surveys = find_surveys(reader, files, delivery, progress)
         batch = run_each(reader, writer.task(), surveys, outputs.output, False, progress)
+    progress(1, "Done")
     written = [
         LabelledFile(writer.clouds[file], result.recorded["counts"], result.was_skipped)
         for file, result in batch.results.items()

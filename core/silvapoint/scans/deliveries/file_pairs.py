@@ -1,14 +1,14 @@
 """Compare the files of a delivery, reading only those whose boxes meet."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from silvapoint import messages
-from silvapoint.errors import SilvapointError
+from silvapoint.errors import SilvapointError, is_reported
 from silvapoint.io.source import PIECE, Source
 from silvapoint.progress import Progress
 from silvapoint.scans.deliveries.coordinate_systems import coordinate_systems
@@ -23,6 +23,17 @@ Pair = tuple[int, int]  # rows in the list of files, the lower first
 LARGEST_FOOTPRINT, SMALLEST_FOOTPRINT, ALL_FOOTPRINTS = 200_000, 20_000, 20_000_000
 # Large files are taken for tiles unread if their boxes share a side and a corner this exactly.
 FLUSH, SHORTEST_SHARED_SIDE = 0.05, 5.0  # metres
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A file that cannot be read is left out. What is wrong with it is said when its turn comes."""
+    try:
+        with messages.collected(pass_on=False):
+            yield
+    except BaseException as error:  # the panics of compiled code are not Exceptions
+        if not is_reported(error):
+            raise
 
 
 class FilePairs:
@@ -44,8 +55,7 @@ class FilePairs:
         self.footprints: dict[int, Footprint] = {}
         self.relations: dict[Pair, Relation] = {}
         for row, path in enumerate(files):
-            # A file that cannot be read is left out. Its own turn will say what is wrong.
-            with suppress(SilvapointError), messages.collected(pass_on=False):
+            with _quietly():
                 if header := read_header(path, units):
                     self.headers[row] = header
                 else:
@@ -78,7 +88,7 @@ class FilePairs:
         self._report(f"Comparing {self.files[row].name} with the other files")
         size = np.clip(ALL_FOOTPRINTS // len(self.files), SMALLEST_FOOTPRINT, LARGEST_FOOTPRINT)
         self.headers.pop(row, None)
-        with suppress(SilvapointError), messages.collected(pass_on=False):
+        with _quietly():
             if footprint := read_footprint(self.files[row], self._units, int(size)):
                 self.footprints[row], self.headers[row] = footprint, footprint.header
 
