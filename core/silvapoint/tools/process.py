@@ -1,5 +1,6 @@
 """Settings for a process that exists only to run one tool."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -12,3 +13,4 @@ def prepare_process() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make a great many objects and next to no garbage.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # nor need the last collection go through them

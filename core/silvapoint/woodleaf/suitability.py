@@ -38,8 +38,8 @@ def _check_spacing(
     voxels: Voxels, point_count: np.ndarray, column: np.ndarray, height: np.ndarray
 ) -> None:
     voxel = np.arange(len(voxels)).repeat(point_count)
-    sample = voxels.xyz[voxel[:: 1 + len(voxel) // 10_000]]
-    tree = KDTree(voxels.xyz, balanced_tree=False)
+    sample = voxels.xyz[voxel[:: 1 + len(voxel) // 2000]]
+    tree = KDTree(voxels.xyz, leafsize=64, compact_nodes=False, balanced_tree=False)
     spacing = float(np.median(tree.query(sample, [2], workers=core_count())[0]))
     found = f"Neighbouring points are {spacing:.2f} m apart at the median"
     if spacing > WIDEST_SPACING:

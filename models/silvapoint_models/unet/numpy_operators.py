@@ -18,15 +18,34 @@ def _add_bias(x: np.ndarray, bias: np.ndarray, least: np.float32) -> None:
             x[row, channel] = max(x[row, channel] + bias[channel], least)
 
 
+@kernel
+def _divided_by_rms(x: np.ndarray) -> np.ndarray:
+    out = np.empty_like(x)
+    for row in range(len(x)):
+        squares = np.float32(0)
+        for channel in range(x.shape[1]):
+            squares += x[row, channel] * x[row, channel]
+        scale = np.float32(1 / np.sqrt(squares / x.shape[1] + 1e-3))
+        for channel in range(x.shape[1]):
+            out[row, channel] = x[row, channel] * scale
+    return out
+
+
 class NumpyOperators:
     """Run with BLAS limited to one thread: the rows are already spread over the cores."""
 
     def load(self, array: np.ndarray) -> np.ndarray:
         return array
 
-    def by_rows(self, function: Callable[..., np.ndarray], *tensors: np.ndarray) -> np.ndarray:
+    def by_rows(
+        self,
+        function: Callable[..., np.ndarray],
+        *tensors: np.ndarray,
+        spare: np.ndarray | None = None,
+    ) -> np.ndarray:
         width = function(*(tensor[:1] for tensor in tensors)).shape[1]
-        out = np.empty((len(tensors[0]), width), np.float32)
+        # Fresh memory costs a page fault for every few rows.
+        out = np.empty((len(tensors[0]), width), np.float32) if spare is None else spare
 
         def fill(start: int, stop: int) -> None:
             out[start:stop] = function(*(tensor[start:stop] for tensor in tensors))
@@ -42,7 +61,7 @@ class NumpyOperators:
         return out
 
     def normalise(self, x: np.ndarray) -> np.ndarray:
-        return x / np.sqrt(np.einsum("ij,ij->i", x, x)[:, None] / x.shape[1] + 1e-3)
+        return _divided_by_rms(x)
 
     def take(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return x.take(rows, axis=0)

@@ -46,7 +46,9 @@ class TorchOperators:
     def load(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def by_rows(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    def by_rows(
+        self, function: Callable[..., Tensor], *tensors: Tensor, spare: Tensor | None = None
+    ) -> Tensor:
         if not self.bfloat16:
             return function(*tensors)
         with torch.autocast("cpu", torch.bfloat16):

@@ -21,8 +21,13 @@ class Operators(Protocol):
     def load(self, array: np.ndarray) -> Tensor:
         """An input array as a tensor."""
 
-    def by_rows(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-        """``function(*tensors)``, for a function that treats each row separately."""
+    def by_rows(
+        self, function: Callable[..., Tensor], *tensors: Tensor, spare: Tensor | None = None
+    ) -> Tensor:
+        """``function(*tensors)``, for a function that treats each row separately.
+
+        The result may be written over ``spare``, which has its shape and is no longer needed.
+        """
 
     def affine(self, x: Tensor, weight: Tensor, bias: Tensor, rectify: bool = False) -> Tensor:
         """``x @ weight + bias``, with negative values set to zero if ``rectify``."""
@@ -132,4 +137,4 @@ class VoxelUNet:
         operators = self.operators
         message = operators.by_rows(lambda x: x @ self.weights[f"{name}.message"], x)
         largest = operators.gather_max(message, self.weights[f"{name}.bearing"], neighbours)
-        return operators.by_rows(mix, x, message, largest)
+        return operators.by_rows(mix, x, message, largest, spare=message)

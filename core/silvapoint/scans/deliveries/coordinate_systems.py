@@ -4,9 +4,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import pyproj
 
-from silvapoint.io.crs import map_crs
 from silvapoint.scans.deliveries.footprints import Header
 
 
@@ -34,6 +32,10 @@ def _same_crs(first_wkt: str, second_wkt: str) -> bool:
     """Whether two systems give a place on the map the same coordinates, however they are spelt."""
     if first_wkt == second_wkt:
         return True
+    import pyproj
+
+    from silvapoint.io.crs import map_crs
+
     try:
         first, second = map_crs(first_wkt), map_crs(second_wkt)
     except pyproj.exceptions.CRSError:
