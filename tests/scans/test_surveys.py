@@ -156,14 +156,15 @@ def test_one_plot_is_never_measured_without_a_file_that_cannot_be_read(stand, tm
 def test_fuels_count_the_buffers_of_tiles_once(stand, tmp_path):
     xyz, stem, _ = stand
     whole = silvapoint.fuels(xyz).metrics.plot
-    tiles = save(tmp_path, xyz, quarters(xyz, np.round(stem), 2))
+    tiles = save(tmp_path, xyz, quarters(xyz, stem, 2))
     assert silvapoint.fuels(tiles, one_plot=True).metrics.plot == pytest.approx(
         whole, rel=1e-3, nan_ok=True
     )
     plots = silvapoint.fuels(tiles).plots
-    assert plots["area_m2"].sum() == pytest.approx(whole["area_m2"], rel=0.05)
-    leaves = plots["area_m2"] @ plots["leaf_area_index"]
-    assert leaves == pytest.approx(whole["area_m2"] * whole["leaf_area_index"], rel=0.1)
+    assert plots["area_m2"].sum() == pytest.approx(whole["area_m2"], rel=0.05)  # ragged corners
+    for load in ("stem", "coarse_debris", "canopy_foliage"):
+        mass = plots["area_m2"] @ plots[f"load_{load}_kg_m2"]
+        assert mass == pytest.approx(whole["area_m2"] * whole[f"load_{load}_kg_m2"], rel=0.02)
 
 
 def test_a_treeless_tile_gives_no_rows(stand, tmp_path):
@@ -174,10 +175,11 @@ def test_a_treeless_tile_gives_no_rows(stand, tmp_path):
     save(tmp_path / "in", xyz, {"wood": slice(None)})
     save(tmp_path / "in", soil, {"meadow": slice(None)})
     save(tmp_path / "in", soil + np.array([500, 0, 0]), {"far_meadow": slice(None)})
+    save(tmp_path / "in", soil, {"empty": slice(0)})
     result = silvapoint.qsm(tmp_path / "in", tmp_path / "out")
     assert set(result.trees["file"]) == {"wood.laz"} and "meadow.laz: 0 trees" in str(result)
     assert len(by_place(result.trees)) == len(by_place(whole.trees))
-    for name in ("meadow", "far_meadow"):
+    for name in ("meadow", "far_meadow", "empty"):
         assert len((tmp_path / "out" / name / "trees.csv").read_text().splitlines()) == 1
 
 
@@ -197,7 +199,7 @@ def test_a_damaged_tile_does_not_stop_the_others(stand, tmp_path):
     assert any("lacks tile_1_1.laz" in warning for warning in caught.value.result.warnings)
 
 
-def test_numbered_trees_reach_across_tiles_only_where_they_touch(stand, tmp_path):
+def test_trees_that_are_numbered_once_reach_across_tiles(stand, tmp_path):
     xyz, stem, whole = stand
     expected = silvapoint.qsm(Cloud(xyz, {"mine": whole.tree_id}), tree_field="mine").trees
     tiles = save(tmp_path, xyz, quarters(xyz, stem, 1), mine=whole.tree_id)
@@ -224,3 +226,30 @@ def test_a_survey_too_large_to_measure_at_once_gives_the_same_trees(
     found = by_place(silvapoint.qsm(folder).trees)
     assert found[:, :4] == pytest.approx(expected[:, :4], abs=0.02)
     assert found[:, 4].sum() == pytest.approx(expected[:, 4].sum(), rel=0.01)
+
+
+def test_tiles_that_each_count_from_one_keep_their_trees_apart(stand, tmp_path):
+    xyz, stem, whole = stand
+    silvapoint.qsm(save(tmp_path / "in", xyz, quarters(xyz, stem + 1, 3)), tmp_path / "out")
+    files = [
+        path.rename(tmp_path / f"{path.parent.name}.laz") for path in tmp_path.glob("out/*/*.laz")
+    ]
+    trees = silvapoint.qsm(files, tree_field="tree_id").trees
+    assert by_place(trees)[:, :3] == pytest.approx(by_place(whole.trees)[:, :3], abs=0.03)
+    with pytest.raises(SilvapointError, match="stands in different places"):
+        silvapoint.qsm(files, tree_field="tree_id", one_plot=True)
+
+
+def test_trees_that_reach_into_a_missing_tile_are_flagged(stand, tmp_path):
+    xyz, _, whole = stand
+    tree = whole.trees.loc[
+        np.hypot(*(whole.trees[["x", "y"]].to_numpy() - MAP_ORIGIN[:2]).T).argmin()
+    ]
+    x, y = (xyz[:, :2] - np.round([tree["x"] + 1.8, tree["y"]], 2)).T + 0.00012
+    column, row = np.digitize(x, [-1.3, 1.3]), np.digitize(y, [-1.3, 1.3])
+    parts = {f"{i}{j}": (column == i) & (row == j) for i in range(3) for j in range(3)}
+    del parts["11"]
+    result = silvapoint.qsm(save(tmp_path, xyz, parts), plot_area=100)
+    nearest = np.hypot(result.trees["x"] - tree["x"], result.trees["y"] - tree["y"]).idxmin()
+    assert result.trees["cut_by_edge"][nearest] == 1
+    assert "missing" in str(result.warnings) and "area of each tile" in str(result.warnings)

@@ -1,5 +1,6 @@
 """From a labelled scan to its fuel classes, loads and grids: the work of ``fuels``."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
-from silvapoint.fuel.classes import classify
+from silvapoint.fuel.classes import Classes, classify
 from silvapoint.fuel.files import FILES
 from silvapoint.fuel.grid import VoxelGrid, voxel_grid_of, with_heights_above_stem_bases
 from silvapoint.fuel.loads import find_loads
@@ -25,7 +26,10 @@ from silvapoint.scans.folders import Destination, Measurement, measure_scans
 from silvapoint.scans.labelled import LabelledScan
 from silvapoint.scans.options import DeliveryOptions, LabelOptions, ResultOutputs
 from silvapoint.scans.reading import open_arrays
+from silvapoint.scans.thinning import Thinned
+from silvapoint.terrain.boxes import beyond, sides
 from silvapoint.trees.stems.detection import find_stems
+from silvapoint.trees.windows import CROWN_REACH, fits_at_once
 from silvapoint_models.geometry.voxels import bounds
 
 FARTHEST_SCANNER = 100.0  # metres from the plot
@@ -79,6 +83,38 @@ def _flux(
     return flux
 
 
+def _classified(scan: LabelledScan, progress: Progress) -> tuple[LoadedCells, Thinned, Classes]:
+    """The cells of the whole survey if they fit in memory, or else of this tile and round it;
+    the same with heights in any case; and their classes."""
+
+    def classified(margin: float | None) -> tuple[LoadedCells, Thinned, Classes]:
+        cells = scan.thinned(margin)
+        thinned = cells.thinned
+        if not len(thinned):
+            raise SilvapointError("None of its points can be used.")
+        scan.budget.require(len(thinned) * BYTES_PER_CELL, "Or cut the scan into tiles.")
+        progress(0.2, "Finding the stems")
+        stems = find_stems(thinned)
+        if thinned.height is None:
+            thinned = with_heights_above_stem_bases(thinned, stems)
+        return cells, thinned, classify(thinned, stems, portion(progress, 0.4, 1))
+
+    if fits_at_once(len(scan.all_cells(portion(progress, 0, 0.2))), scan.budget):
+        return scan.once("fuel classes", partial(classified, None))
+    return classified(CROWN_REACH)
+
+
+def _rows_of_tile(scan: Thinned, core: np.ndarray | None, cell_size: float) -> np.ndarray | slice:
+    """The cells in those columns of the fuel grid whose centres lie in a tile's ``core``."""
+    if core is None:
+        return slice(None)
+    # Off one half, so that the two sides of a cut through a column's centre round alike.
+    box = np.floor(core / cell_size + 0.513) * cell_size
+    if sides(box).min() <= 0:  # the tile is narrower than a column
+        box = core
+    return np.flatnonzero(beyond(scan.xyz, box - np.tile(scan.origin[:2], 2)) < 0)
+
+
 def measure_scan(
     options: FuelOptions,
     inputs_shown: TextTable | None,
@@ -87,32 +123,30 @@ def measure_scan(
     one_of_several: bool,
     progress: Progress,
 ) -> PlotFuels:
-    """The fuel of ``scan``; that of a tile up to the edge of its core."""
+    """The fuel of ``scan``; a tile is classified with its surroundings, and counted without."""
     given = None
     for path in _scanner_tables(options, scan.sources[0].path):
         given = read_scanners(path)
-    cells, conversions = scan.thinned(0, portion(progress, 0, 0.1)), options.conversions
-    thinned = cells.thinned
-    scan.budget.require(len(thinned) * BYTES_PER_CELL, "Or cut the scan into tiles.")
-    progress(0.1, "Finding the stems")
-    stems = find_stems(thinned)
-    if thinned.height is None:
-        thinned = with_heights_above_stem_bases(thinned, stems)
+    conversions = options.conversions
+    cells, thinned, all_classes = _classified(scan, portion(progress, 0, 0.5))
+    if cells.thinned.height is None:
         messages.warn(
             "There is no ground, so heights count from the feet of the stems, and the surface "
             "fuel is unobserved."
         )
+    rows = _rows_of_tile(thinned, scan.core, options.cell_size)
+    thinned, classes = thinned[rows], replace(all_classes, fuel=all_classes.fuel[rows])
+    if not len(thinned):
+        raise SilvapointError("None of its points can be used.")
+    progress(0.5, "Measuring the fuel")
     grid = voxel_grid_of(thinned, options.cell_size, options.layer_height)
     scan.budget.require(
-        len(thinned) * BYTES_PER_CELL + int(np.prod(grid.shape)) * BYTES_PER_VOXEL,
+        len(cells.thinned) * BYTES_PER_CELL + int(np.prod(grid.shape)) * BYTES_PER_VOXEL,
         "Or raise 'cell_size' or 'layer_height'.",
     )
-    classes = classify(thinned, stems, portion(progress, 0.2, 0.5))
-    progress(0.5, "Measuring the fuel")
     flux = _flux(scan, cells, given, grid)
-    loads = find_loads(
-        thinned, cells.point_count, cells.wood_share, classes, grid, flux, conversions
-    )
+    point_count, wood_share = cells.point_count[rows], cells.wood_share[rows]
+    loads = find_loads(thinned, point_count, wood_share, classes, grid, flux, conversions)
     metrics = measure_fuel(thinned, classes.fuel, loads, conversions)
     if not conversions.litter_load:
         messages.warn("Lidar cannot weigh litter. Set 'litter_load' before running a fire model.")
@@ -128,8 +162,8 @@ def measure_scan(
         write_fuel(folder, loads, metrics, conversions, thinned.origin, scan.scale, scan.crs)
         (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
         points = folder / destination.points_file
-        scan.write_points(points, "fuel_class", cells, classes.fuel, Fuel.UNUSABLE)
-    details = FuelDetails(scan.per_point(cells, classes.fuel, Fuel.UNUSABLE), metrics)
+        scan.write_points(points, "fuel_class", cells, all_classes.fuel, Fuel.UNUSABLE)
+    details = FuelDetails(scan.per_point(cells, all_classes.fuel, Fuel.UNUSABLE), metrics)
     return PlotFuels(metrics.plot_row(), details, destination.folder if destination else None)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from silvapoint.errors import SilvapointError
 from silvapoint.io.disk_array import LongArray
 from silvapoint.labels import Component
 from silvapoint.progress import Progress
@@ -114,7 +113,8 @@ class ScanCells:
         chosen = list(self._cells_in(None if box is None else box - np.tile(origin[:2], 2)))
         count = sum(len(rows) for _, rows in chosen)
         if not count:
-            raise SilvapointError("None of its points can be used.")
+            nothing = Thinned(origin, np.empty((0, 3)), np.empty(0, np.int8), None)
+            return LoadedCells(nothing, np.empty(0), np.empty(0), np.full(len(self) + 1, -1))
         budget.require(count * BYTES_PER_CELL_WHILE_LOADING, "Or cut the scan into tiles.")
 
         def column(name: str) -> np.ndarray:

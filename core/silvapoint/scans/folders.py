@@ -1,7 +1,7 @@
 """Folders of results, as ``qsm`` and ``fuels`` write them for one scan or for many."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from silvapoint import jobs, messages
 from silvapoint.errors import SilvapointError
-from silvapoint.io import Cloud, check_writable
+from silvapoint.io import check_writable
 from silvapoint.io.files import errors_prefixed_with
 from silvapoint.io.inputs import Clouds, cloud_files, in_memory, several
 from silvapoint.io.source import Source
@@ -160,7 +160,7 @@ def _the_plot(surveys: Sequence[Survey]) -> Survey:
     """Files stay out of one plot only if they cannot be read, which raises, or have no points."""
     with_points = []
     for survey in surveys:
-        if len(surveys) == 1 or len(survey.files) > 1 or sum(map(len, _pieces(survey.files[0]))):
+        if len(surveys) == 1 or len(survey.files) > 1 or _point_count(survey.files[0]):
             with_points.append(survey)
         else:
             messages.warn(f"{survey.files[0].name} has no points.")
@@ -169,10 +169,10 @@ def _the_plot(surveys: Sequence[Survey]) -> Survey:
     return Survey(tuple(file for survey in with_points or surveys for file in survey.files))
 
 
-def _pieces(file: Path) -> Iterator[Cloud]:
+def _point_count(file: Path) -> int:
     source = Source.lazy(file)
     with errors_prefixed_with(file):
-        yield from source.pieces()
+        return sum(len(piece) for piece in source.pieces())
 
 
 def measure_scans[Result: messages.Result](

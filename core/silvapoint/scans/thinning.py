@@ -28,7 +28,7 @@ class Thinned:
     def __len__(self) -> int:
         return len(self.xyz)
 
-    def __getitem__(self, rows: np.ndarray) -> Thinned:
+    def __getitem__(self, rows: np.ndarray | slice) -> Thinned:
         height = None if self.height is None else self.height[rows]
         return Thinned(self.origin, self.xyz[rows], self.component[rows], height)
 

@@ -1,6 +1,11 @@
 """Boxes on the map: west, south, east and north, in metres."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+
+if TYPE_CHECKING:
+    import shapely
 
 # Tiles side by side lose next to nothing when cut across one axis, and much across the other.
 # If the two losses are within this ratio, the tiles lie diagonally and are cut across both.
@@ -85,3 +90,11 @@ def _cut_midway(
         first_cut[axis] = second_cut[axis + 2] = middle
     covered = area(first) + area(second) - area(shared)
     return covered - area(first_cut) - area(second_cut), first_cut, second_cut
+
+
+def area_covered(boxes: np.ndarray, gap: float) -> shapely.Geometry:
+    """The union of ``boxes`` (F, 4), with gaps of up to ``gap`` metres closed."""
+    import shapely
+
+    grown = shapely.box(*(boxes + np.array([-gap, -gap, gap, gap]) / 2).T)
+    return shapely.union_all(grown).buffer(-gap / 2, join_style="mitre")

@@ -63,6 +63,15 @@ class Inventory:
             tree_id[tree.rows] = tree.tree_id
         return tree_id
 
+    def cut_by(self, area: shapely.Geometry) -> Inventory:
+        """The same, where trees at the edge of ``area``, on the map, count as cut too."""
+        local = shapely.transform(area, lambda xy: xy - self.scan.origin[:2])
+        trees = [
+            replace(tree, cut=tree.cut or _is_cut(self.scan.xyz[tree.rows], local))
+            for tree in self.trees
+        ]
+        return replace(self, trees=trees)
+
     def of_tile(
         self, core: np.ndarray, covers: Callable[[np.ndarray], bool], renumber: bool
     ) -> tuple[Inventory, np.ndarray]:
@@ -184,6 +193,8 @@ def require_trees(inventory: Inventory, least_dbh: float) -> None:
         return
     if inventory.trees:
         raise SilvapointError(f"No tree could be modelled. {inventory.trees[0].reason}")
+    if not len(inventory.scan):
+        raise SilvapointError("None of its points can be used.")
     wood = np.count_nonzero(inventory.scan.component == Component.WOOD)
     advice = "If the trees are bare, set 'all_wood'; if they are thinner, set 'least_dbh'."
     raise SilvapointError(

@@ -3,16 +3,19 @@
 from functools import partial
 
 import numpy as np
+import shapely
 
 from silvapoint import messages
 from silvapoint.errors import SilvapointError
 from silvapoint.io.inputs import Clouds, several
 from silvapoint.progress import Progress, portion, silent
 from silvapoint.scans.cells import LoadedCells
+from silvapoint.scans.deliveries.seams import WIDEST_GAP
 from silvapoint.scans.folders import Destination, Measurement, measure_scans
 from silvapoint.scans.labelled import LabelledScan
 from silvapoint.scans.options import DeliveryOptions, LabelOptions, ResultOutputs
 from silvapoint.scans.reading import open_arrays
+from silvapoint.terrain.boxes import area_covered
 from silvapoint.trees import tables
 from silvapoint.trees.inventory import (
     Inventory,
@@ -46,6 +49,8 @@ def _inventory(
 
     def take(margin: float | None) -> tuple[LoadedCells, Inventory]:
         cells = scan.thinned(margin)
+        if not len(cells.thinned):
+            return cells, Inventory(cells.thinned, [], None)
         if options.tree_field:
             given = given_trees(scan, cells, options.tree_field)
             return cells, take_inventory(cells.thinned, options, given, progress)
@@ -58,6 +63,15 @@ def _inventory(
     if not options.tree_field and fits_at_once(cell_count, scan.budget):
         return scan.once("inventory", partial(take, None))
     return take(CROWN_REACH)
+
+
+def _cut_by_missing_tiles(inventory: Inventory, scan: LabelledScan) -> Inventory:
+    """The convex outline of a survey does not show a hole or a bay among its tiles."""
+    assert scan.cores is not None
+    covered = scan.once("covered", partial(area_covered, scan.cores, WIDEST_GAP))
+    if shapely.get_num_interior_rings(shapely.get_parts(covered)).any():
+        messages.warn("A tile seems to be missing. Trees that reach into it are 'cut_by_edge'.")
+    return inventory.cut_by(covered)
 
 
 def _warn_of_gaps(trees: Columns, has_ground: bool) -> None:
@@ -90,11 +104,18 @@ def measure_scan(
     if scan.core is not None:
         if not inventory.trees:
             messages.warn(f"No stem of {options.least_dbh} m or more was found in it or near it.")
+        if options.plot_area:
+            messages.warn(
+                "'plot_area' was taken as the area of each tile. If it is that of all together, "
+                "set 'one_plot'."
+            )
         inventory, rows = inventory.of_tile(scan.core, scan.covers, not options.tree_field)
-    elif one_of_several and has_ground and not inventory.trees:
+    elif one_of_several and not inventory.trees and (has_ground or not len(cells.thinned)):
         messages.warn(f"No stem of {options.least_dbh} m or more was found.")
     else:
         require_trees(inventory, options.least_dbh)
+    if scan.cores is not None:
+        inventory = _cut_by_missing_tiles(inventory, scan)
     tree_id[rows] = inventory.tree_ids()
     trees = tables.tree_table(inventory, scan.scale, options.diameter_limit, options.wood_density)
     if measured:

@@ -9,7 +9,9 @@ from silvapoint_models.geometry.voxels import bounds
 
 BUFFER = 3.0  # metres of context round a tile
 MOST_VOXELS = 2_000_000  # in a tile with its buffer: about 1.5 GiB
-SMALLEST_SIDE = 2.0
+SMALLEST_SIDE = 2.0  # metres
+# Small tiles are mostly buffer, so they get nearly all the memory that the program itself leaves.
+RESERVED_GIB, VOXELS_PER_GIB = 0.5, 1_200_000
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Tile:
 
 def most_voxels(memory: float) -> int:
     """How many a tile may hold within ``memory`` GiB. Tiles gain little from being larger."""
-    return int(np.clip((memory - 1) * 1e6, 200_000, MOST_VOXELS))
+    return int(min((memory - RESERVED_GIB) * VOXELS_PER_GIB, MOST_VOXELS))
 
 
 def _parts(extent: np.ndarray, load: float, most: int) -> int:

@@ -15,7 +15,7 @@ from silvapoint.scans.deliveries.file_pairs import FilePairs, Pair
 from silvapoint.scans.deliveries.footprints import VOXEL
 from silvapoint.scans.deliveries.overlaps import Kind
 from silvapoint.scans.deliveries.registration import coincidence
-from silvapoint.scans.deliveries.seams import WIDEST_OVERLAP, Seam
+from silvapoint.scans.deliveries.seams import WIDEST_GAP, WIDEST_OVERLAP, Seam
 from silvapoint.scans.deliveries.visits import are_months_apart, evidence_of_positions
 from silvapoint.terrain.boxes import (
     beyond,
@@ -98,6 +98,7 @@ def group_files(
     else:
         evidence = _join_positions(pairs, groups)
         _warn_of_copies(pairs, groups)
+        _warn_of_mixed_systems(pairs)
 
     surveys = []
     for rows in groups.members():
@@ -220,6 +221,21 @@ def _warn_of_copies(pairs: FilePairs, groups: _Groups) -> None:
         messages.warn(
             f"{_names(pairs, rows)} hold the same points, wholly or in part, and are each counted. "
             "Leave out the copies to count each tree once."
+        )
+
+
+def _warn_of_mixed_systems(pairs: FilePairs) -> None:
+    systems = coordinate_systems(pairs.headers)
+    meeting = [
+        pair
+        for pair in pairs.within(WIDEST_GAP)
+        if systems[pair[0]] != systems[pair[1]]
+        and all(pairs.headers[row].frame.wkt for row in pair)
+    ]
+    if meeting:
+        messages.warn(
+            f"{_names(pairs, {row for pair in meeting for row in pair})} meet, but their CRSs "
+            "differ, so they are taken separately. If they are one survey, give them one CRS."
         )
 
 
