@@ -1,4 +1,4 @@
-"""Time and memory on large inputs: scale.py FOLDER [segment] [measuring] [species].
+"""Time and memory on large inputs: scale.py FOLDER [medium] [large] [species].
 
 The inputs are made in FOLDER, which needs about 15 GB. Clouds are mirrored copies of one simulated
 plot, in random order throughout the file.
@@ -59,15 +59,15 @@ def on_cloud(tool, folder, layout, output):
         report(tool, reader.header.point_count / 1e6, "million", cloud, "-o", folder / output)
 
 
-def segment(folder):
-    for layout in ((5, 1), (10, 5)):
-        on_cloud("segment", folder, layout, "labelled.laz")
+def medium(folder):
+    for tool, output in (("segment", "labelled.laz"), ("qsm", "qsm"), ("fuels", "fuels")):
+        on_cloud(tool, folder, (2, 2), output)
 
 
-def measuring(folder):
-    for tool in ("fuels", "qsm"):
-        for layout in ((2, 2), (5, 2)):
-            on_cloud(tool, folder, layout, tool)
+def large(folder):
+    on_cloud("segment", folder, (10, 5), "labelled.laz")
+    for tool in ("qsm", "fuels"):
+        on_cloud(tool, folder, (5, 2), tool)
 
 
 def species(folder):
@@ -86,5 +86,5 @@ def species(folder):
 
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(exist_ok=True)
-    for part in sys.argv[2:] or ("segment", "measuring", "species"):
-        {"segment": segment, "measuring": measuring, "species": species}[part](Path(sys.argv[1]))
+    for part in sys.argv[2:] or ("medium", "large", "species"):
+        {"medium": medium, "large": large, "species": species}[part](Path(sys.argv[1]))

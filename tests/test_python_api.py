@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,26 @@ def test_results_type_check_without_casts(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     [error, _] = api.run([str(tmp_path / "program.py")])[0].splitlines()
     assert ':9: error: "TreeVolumes" has no attribute "volume"' in error
+
+
+def test_the_architecture_page_names_every_package_and_nothing_that_is_gone():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    packages = [
+        path.parent
+        for top in ("core", "models")
+        for path in (ROOT / top).glob("*/*/**/__init__.py")
+    ]
+    assert [path for path in packages if not re.search(rf"[`/]{path.name}[`/]", page)] == []
+    paths = set(re.findall(r"`([\w/]+(?:/|\.py))`", page)) - {"tools/NAME_tool.py"}
+    folders = [
+        ROOT,
+        ROOT / "core",
+        ROOT / "tests",
+        ROOT / "core/silvapoint",
+        ROOT / "models/silvapoint_models",
+        *packages,
+    ]
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
 
 
 def test_no_variable_is_called_own_and_no_configuration_comes_from_locals():

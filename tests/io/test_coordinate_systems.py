@@ -89,6 +89,7 @@ def test_geotiffs_keep_the_system(tmp_path, system):
 
 
 @pytest.mark.parametrize("system", ["bound 3D", "WKT2 only 3D", "engineering 3D"])
+@pytest.mark.slow
 def test_tree_maps_and_fuel_rasters_get_the_clouds_system(tree, tmp_path, system):
     cloud = Cloud(tree.xyz + XYZ[0], frame=Frame.of_crs(SYSTEMS[system]))
     silvapoint.qsm(cloud, tmp_path / "trees")

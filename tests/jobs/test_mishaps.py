@@ -43,6 +43,7 @@ def test_a_kill_at_any_moment_leaves_the_old_results_or_the_new(runner, scan, tm
     assert seen >= {(False, True), (False, False), (True, True)}
 
 
+@pytest.mark.slow
 def test_what_the_user_writes_after_a_crash_survives_the_recovery(runner, scan, tmp_path):
     silvapoint.qsm(scan, tmp_path)
     for moment in count(1):

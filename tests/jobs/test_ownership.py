@@ -77,6 +77,7 @@ def side_files(scan, mapping, landscape, tmp_path):
         *("cylinders/tree_1.csv", "trees.csv", "pole/voxels.nc"),
     ],
 )
+@pytest.mark.slow
 def test_an_unnamed_file_is_replaced_only_as_the_tool_left_it(name, side_files, tmp_path):
     run, path = side_files[name], tmp_path / name
     path.parent.mkdir(exist_ok=True)

@@ -44,6 +44,7 @@ def scans(scan, tmp_path):
 
 
 @pytest.mark.parametrize("several", [False, True])
+@pytest.mark.slow
 def test_a_warning_reaches_every_interface_the_report_and_the_record(
     several, scans, tmp_path, command, engine
 ):

@@ -133,6 +133,7 @@ def test_eigenfeatures_tell_a_line_from_a_plane():
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLISHED if name.endswith("small")])
+@pytest.mark.slow
 def test_each_network_labels_a_plot_from_its_file_wherever_that_lies(
     name, plot, plot_labels, tmp_path
 ):

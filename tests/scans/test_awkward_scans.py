@@ -92,6 +92,7 @@ def test_each_refusal_has_a_remedy_that_works(pines):
 
 
 @pytest.mark.parametrize("suffix", ["laz", "ply", "npy", "csv"])
+@pytest.mark.slow
 def test_fuels_of_a_labelled_file_use_the_scanner_positions_of_its_scan(suffix, tmp_path):
     scan = silvapoint.simulate(seed=104, plot_size=8, spacing=0.08, scans=2).cloud
     scan = Cloud(scan.xyz.round(3), {"scan_id": scan.fields["scan_id"]}, scanners=scan.scanners)
@@ -114,6 +115,7 @@ def test_a_fuel_grid_that_exceeds_the_memory_is_refused(plot):
         silvapoint.fuels(cloud, cell_size=0.15, layer_height=0.1, memory=1)
 
 
+@pytest.mark.slow
 def test_no_search_tree_uses_more_cores_than_allowed(plot, tmp_path, monkeypatch):
     np.save(tmp_path / "plot.npy", plot.xyz)
     code = (

@@ -64,6 +64,7 @@ def test_each_point_is_in_the_core_of_one_tile(seed, side, most):
         assert set(np.flatnonzero(near)) <= set(tile.rows)
 
 
+@pytest.mark.slow
 def test_two_runs_are_identical_whatever_the_cores(tmp_path, plot, command, monkeypatch):
     write_cloud(tmp_path / "in.laz", plot)
     for cores in "13":
@@ -198,6 +199,7 @@ def test_leafless_trees_are_wood(scans):
     assert len(shares) == 10 and np.mean(shares) >= 0.97
 
 
+@pytest.mark.slow
 def test_a_real_plot_keeps_its_labels_when_moved_shuffled_doubled_and_tiled(scans):
     xyz = read_cloud(scans / "plots/spanner_mls_sparse.laz").xyz
     rows = np.random.default_rng(0).permutation(np.r_[: len(xyz), : len(xyz) // 2])

@@ -78,6 +78,7 @@ def test_a_tree_on_a_border_is_counted_once_and_whole(stand, buffer, tmp_path, s
     assert not list((tmp_path / "out").glob(".*"))
 
 
+@pytest.mark.slow
 def test_each_file_of_a_survey_gets_the_labels_of_the_whole(stand, tmp_path):
     xyz, stem, _ = stand
     parts, whole = quarters(xyz, stem, 1), silvapoint.segment(xyz)
@@ -98,6 +99,7 @@ def test_each_file_of_a_survey_gets_the_labels_of_the_whole(stand, tmp_path):
     assert np.array_equal(laspy.read(tmp_path / f"out/{name}.laz").wood_prob, alone)
 
 
+@pytest.mark.slow
 def test_a_changed_tile_changes_the_results_of_its_whole_survey(stand, tmp_path):
     xyz, stem, _ = stand
     parts = quarters(xyz, stem)
@@ -114,6 +116,7 @@ def test_a_changed_tile_changes_the_results_of_its_whole_survey(stand, tmp_path)
     assert skipped() == [False] * 4
 
 
+@pytest.mark.slow
 def test_a_cancelled_survey_is_not_labelled_again(stand, tmp_path, streamed):
     xyz, stem, _ = stand
     tiles = save(tmp_path / "in", xyz, quarters(xyz, stem))
@@ -199,6 +202,7 @@ def test_a_damaged_tile_does_not_stop_the_others(stand, tmp_path):
     assert any("lacks tile_1_1.laz" in warning for warning in caught.value.result.warnings)
 
 
+@pytest.mark.slow
 def test_trees_that_are_numbered_once_reach_across_tiles(stand, tmp_path):
     xyz, stem, whole = stand
     expected = silvapoint.qsm(Cloud(xyz, {"mine": whole.tree_id}), tree_field="mine").trees
@@ -228,6 +232,7 @@ def test_a_survey_too_large_to_measure_at_once_gives_the_same_trees(
     assert found[:, 4].sum() == pytest.approx(expected[:, 4].sum(), rel=0.01)
 
 
+@pytest.mark.slow
 def test_tiles_that_each_count_from_one_keep_their_trees_apart(stand, tmp_path):
     xyz, stem, whole = stand
     silvapoint.qsm(save(tmp_path / "in", xyz, quarters(xyz, stem + 1, 3)), tmp_path / "out")

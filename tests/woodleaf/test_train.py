@@ -61,6 +61,7 @@ def test_fine_tuning_learns_from_a_partly_labelled_cloud(tree, tree_labels, labe
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "m.html", "m.json", "tree.laz"]
 
 
+@pytest.mark.slow
 def test_the_starting_model_is_kept_when_nothing_improves(labelled, tmp_path):
     result = silvapoint.train(labelled(), tmp_path / "m", steps=3, rate=0.2, **QUICK)
     assert "starting model was kept" in str(result)
