@@ -138,7 +138,8 @@ def separate(
         failure = None
         try:
             files = {"inputs": exchange.files, "output": exchange.outputs}
-            summary = exchange.run("segment", {**options, **files})
+            # Selected clouds may overlap in any way, as the pieces of a lasso do.
+            summary = exchange.run("segment", {**options, **files, "adjacent": False})
         except bridge.EngineError as error:
             failure = error
         for cloud, file in zip(selection, exchange.files):

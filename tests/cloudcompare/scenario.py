@@ -1,4 +1,4 @@
-"""A user's session, scripted inside the host. It runs unchanged in the real one and in the double.
+"""A user's work, scripted inside the host. It runs unchanged in the real one and in the double.
 
 The host imports this file as a plugin. It presses the real menu entries and buttons, and leaves
 what it saw in the folder ``SCENARIO_FOLDER``, with screenshots.
